@@ -1,0 +1,1 @@
+"""The OpenFlow controller, its policy and the simulated switch."""

@@ -1,0 +1,1 @@
+"""Captures, flows, images and inference."""

@@ -1,0 +1,3 @@
+from floodwall.main import main
+
+main(prog_name="floodwall")

@@ -1,0 +1,51 @@
+"""The `floodwall` command: finds its subcommands, and turns bad input into one line."""
+
+import importlib
+import pkgutil
+from typing import Any
+
+import click
+
+from detector.errors import InputError
+from floodwall import commands
+
+TRAIN_EXTRA = {"keras", "matplotlib", "onnx", "pandas", "sklearn", "tensorflow", "tf2onnx"}
+
+
+class Refusal(click.ClickException):
+    exit_code = 2
+
+
+class Commands(click.Group):
+    """Imports a command's module only when it is called, so that each starts quickly."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise Refusal(str(error)) from error
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise Refusal(f"{error.filename}: {error.strerror}") from error
+        except ModuleNotFoundError as error:
+            if error.name not in TRAIN_EXTRA:
+                raise
+            raise Refusal(
+                f"this command needs {error.name}: run `pip install '.[train]'` in the checkout"
+            ) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="floodwall")
+def main() -> None:
+    """Detect and block floods and disguised attacks in IoT networks."""

@@ -1,0 +1,1 @@
+"""Traffic, replay, scenarios and benchmarks."""
