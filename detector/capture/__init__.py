@@ -1,0 +1,1 @@
+"""Captures and frames: bytes to packet rows, and back."""

@@ -1,0 +1,70 @@
+"""Find the table in a CSV file as people save it: any separator, a title above, any letter case."""
+
+import csv
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+from detector.errors import InputError
+
+SEPARATORS = ",;\t|"
+MAX_TITLE_LINES = 50
+MAX_LINE = 1 << 16
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    separator: str
+    header_line: int  # counted from 1, so also the number of lines before the data
+    columns: tuple[str, ...]  # as `column_name` spells them
+
+
+def column_name(cell: str) -> str:
+    return re.sub(r"[\s_-]+", "_", cell.strip().lower())
+
+
+def open_text(path: Path) -> TextIO:
+    return path.open(encoding="utf-8-sig", errors="replace", newline="")
+
+
+def find_layout(path: Path, required: Collection[str]) -> Layout:
+    """The first line that names every required column. Raises InputError if there is none."""
+    wanted = [column_name(name) for name in required]
+    missing = wanted
+    with open_text(path) as file:
+        for number in range(1, MAX_TITLE_LINES + 1):
+            line = file.readline(MAX_LINE)
+            if "\0" in line:
+                raise InputError(f"{path} is not UTF-8 text: save it as CSV in UTF-8")
+            for separator in SEPARATORS:
+                cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+                columns = tuple(map(column_name, cells))
+                lacks = [name for name in wanted if name not in columns]
+                if not lacks:
+                    return Layout(separator, number, columns)
+                missing = min(missing, lacks, key=len)
+    raise InputError(f"{path}: the header row has no column named {', '.join(missing)}")
+
+
+def read_rows(path: Path, required: Collection[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row's line number and trimmed cells by column. Skips blank rows and repeated headers."""
+    layout = find_layout(path, required)
+    named = [name for name in layout.columns if name]
+    if twice := {name for name in named if named.count(name) > 1}:
+        raise InputError(f"{path}: the column {min(twice)} appears twice")
+    with open_text(path) as file:
+        lines = islice(file, layout.header_line, None)
+        reader = csv.reader(lines, delimiter=layout.separator, skipinitialspace=True)
+        try:
+            for row in reader:
+                line, cells = layout.header_line + reader.line_num, [cell.strip() for cell in row]
+                if any(cells[len(layout.columns) :]):
+                    raise InputError(f"{path}, line {line}: more cells than the header has columns")
+                if any(cells) and tuple(map(column_name, cells)) != layout.columns:
+                    yield line, dict(zip(layout.columns, cells, strict=False))
+        except csv.Error as error:
+            line = layout.header_line + reader.line_num
+            raise InputError(f"{path}, line {line}: {error}") from error

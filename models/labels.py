@@ -1,0 +1,138 @@
+"""labels.csv: what each capture holds, and which of its packets are the attack."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.errors import InputError
+from detector.packets import ICMP, ICMPV6, IPV4, IPV6, TCP, UDP, Address, Packets, to_halves
+from models.csv_layout import read_rows
+
+Networks: TypeAlias = tuple[IPv4Network | IPv6Network, ...]
+Mask: TypeAlias = NDArray[np.bool_]
+
+LABELS = ("benign", "dos", "ddos", "scan", "theft")
+SPLITS = ("train", "test")
+PROTOCOLS = {"tcp": TCP, "udp": UDP, "icmp": ICMP, "icmpv6": ICMPV6}
+
+
+@dataclass(frozen=True, slots=True)
+class Labelled:
+    """One capture. An attack that names no attackers, or no victims, may have any."""
+
+    path: Path
+    label: str
+    file: str = ""  # the path as the CSV gives it
+    split: str = "train"
+    lab: str = ""
+    kind: str = ""
+    device_mac: int | None = None
+    device_ip: Address | None = None
+    attackers: Networks = ()
+    bystanders: Networks = ()
+    victims: Networks = ()
+    protocol: int | None = None
+    packets: int | None = None
+    attack_packets: int | None = None
+    source: str = ""
+
+    def attack_mask(self, packets: Packets) -> Mask:
+        return self._between(packets, attacker="src", victim="dst")
+
+    def reply_mask(self, packets: Packets) -> Mask:
+        """Where attackers and victims overlap, a packet can be in both masks."""
+        return self._between(packets, attacker="dst", victim="src")
+
+    def _between(self, packets: Packets, attacker: str, victim: str) -> Mask:
+        if self.label == "benign":
+            return np.zeros(len(packets), np.bool_)
+        mask = _within(packets, attacker, self.attackers or EVERYWHERE)
+        mask &= ~_within(packets, attacker, self.bystanders)
+        mask &= _within(packets, victim, self.victims or EVERYWHERE)
+        if self.protocol is not None:
+            mask &= packets["protocol"] == self.protocol
+        return mask
+
+
+def read_labels(path: Path) -> list[Labelled]:
+    """The rows of a labels file, or of the labels.csv in a folder."""
+    path = path / "labels.csv" if path.is_dir() else path
+    rows = []
+    for line, cells in read_rows(path, required=("file", "label")):
+        fields = {}
+        for column, parse in _PARSERS.items():
+            if cell := cells.get(column):
+                try:
+                    fields[column] = parse(cell)
+                except ValueError as error:
+                    raise InputError(f"{path}, line {line}, {column}: {error}") from error
+            elif column in ("file", "label"):
+                raise InputError(f"{path}, line {line}: the {column} is missing")
+        rows.append(Labelled(path.parent / fields["file"], **fields))
+    if not rows:
+        raise InputError(f"{path} lists no captures")
+    return rows
+
+
+def _within(packets: Packets, side: str, networks: Networks) -> Mask:
+    mask = np.zeros(len(packets), np.bool_)
+    for network in networks:
+        hi, lo = to_halves(network.network_address)
+        free_hi, free_lo = divmod(int(network.hostmask), 1 << 64)
+        mask |= (
+            (packets["ethertype"] == (IPV4 if network.version == 4 else IPV6))
+            & (packets[f"{side}_hi"] | free_hi == hi | free_hi)
+            & (packets[f"{side}_lo"] | free_lo == lo | free_lo)
+        )
+    return mask
+
+
+def _one_of(choices: Collection[str], cell: str) -> str:
+    if cell.lower() not in choices:
+        raise ValueError(f"{cell!r} is not one of {', '.join(choices)}")
+    return cell.lower()
+
+
+def _networks(cell: str) -> Networks:
+    return tuple(ip_network(word, strict=False) for word in re.findall(r"[^\s,;]+", cell))
+
+
+def _mac(cell: str) -> int:
+    digits = re.sub(r"[:.-]", "", cell)
+    if not re.fullmatch(r"[0-9a-fA-F]{12}", digits):
+        raise ValueError(f"{cell!r} is not a MAC address")
+    return int(digits, 16)
+
+
+def _count(cell: str) -> int:
+    """A whole number, as a spreadsheet may write it: 12,345 or 12.345 or 12345.0."""
+    whole = re.fullmatch(r"(\d+|\d{1,3}(?:[\s,.']\d{3})+)(?:[.,]00?)?", cell)
+    if not whole:
+        raise ValueError(f"{cell!r} is not a whole number")
+    return int(re.sub(r"\D", "", whole[1]))
+
+
+EVERYWHERE = _networks("0.0.0.0/0 ::/0")
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    "file": lambda cell: cell.replace("\\", "/"),
+    "label": partial(_one_of, LABELS),
+    "split": partial(_one_of, SPLITS),
+    "lab": str,
+    "kind": str,
+    "device_mac": _mac,
+    "device_ip": ip_address,
+    "attackers": _networks,
+    "bystanders": _networks,
+    "victims": _networks,
+    "protocol": lambda cell: PROTOCOLS[_one_of(PROTOCOLS, cell)],
+    "packets": _count,
+    "attack_packets": _count,
+    "source": str,
+}
