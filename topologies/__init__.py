@@ -1,1 +1,1 @@
-"""Mininet topologies and the isolated lab."""
+"""Mininet topologies, and the isolated lab that runs them."""

@@ -1,0 +1,1 @@
+"""Mininet, a private Open vSwitch and a controller, in namespaces of their own."""

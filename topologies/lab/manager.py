@@ -1,0 +1,83 @@
+"""The real `ryu-manager` or `osken-manager`, running Floodwall inside the lab."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from topologies.lab.isolation import LabError, require_isolation
+
+Value = TypeVar("Value")
+
+APP = Path(__file__).parents[2] / "controller" / "app.py"
+SCRIPTS = str(Path(sys.executable).parent)
+START_TIMEOUT_S = 120  # the first start compiles the per-packet loops
+
+
+def wait_for(condition: Callable[[], Value | None], what: str, timeout_s: float = 30) -> Value:
+    """Poll until `condition` gives something true, and return that."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise LabError(f"waited {timeout_s:g} s in vain for {what}")
+        time.sleep(0.05)
+    return value
+
+
+def installed_manager() -> str:
+    return "ryu-manager" if shutil.which("ryu-manager", path=SCRIPTS) else "osken-manager"
+
+
+@dataclass
+class Manager:
+    """A controller process. Its log and state lie in `folder`, and outlast a restart."""
+
+    program: str = field(default_factory=installed_manager)
+    arguments: tuple[str, ...] = ()
+    environment: dict[str, str] = field(default_factory=dict)
+    port: int = 6653  # where the switches connect; another one needs `arguments` to match
+    folder: Path = field(init=False)
+    process: "subprocess.Popen[bytes]" = field(init=False)
+
+    def start(self, folder: Path | None = None) -> None:
+        """Start the process, or start it again in the same folder."""
+        require_isolation()
+        self.folder = folder or self.folder
+        self.folder.mkdir(exist_ok=True)
+        homes = {f"XDG_{kind}_HOME": str(self.folder) for kind in ("CONFIG", "DATA", "STATE")}
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen(
+                [Path(SCRIPTS, self.program), *self.arguments, APP],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.folder,
+                env=os.environ | homes | self.environment,
+            )
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    @property
+    def log(self) -> str:
+        return (self.folder / "log").read_text()
+
+    def wait_for_log(self, text: str, count: int = 1, timeout_s: float = START_TIMEOUT_S) -> None:
+        self._wait(lambda: self.log.count(text) >= count, f"{text!r} in the log", timeout_s)
+
+    def wait_until_listening(self) -> None:
+        listeners = ["ss", "-Hltn", f"sport = {self.port}"]
+        self._wait(lambda: bool(subprocess.check_output(listeners)), "the controller to listen")
+
+    def _wait(
+        self, condition: Callable[[], bool], what: str, timeout_s: float = START_TIMEOUT_S
+    ) -> None:
+        wait_for(lambda: condition() or self.process.poll() is not None, what, timeout_s)
+        if not condition():
+            raise LabError(f"{self.program} exited:\n{self.log}")
