@@ -1,0 +1,1 @@
+"""The CNN-LSTM paper's experiment on the Bot-IoT data set."""
