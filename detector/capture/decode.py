@@ -30,7 +30,6 @@ RAW_IP = (12, 14, 101, 228, 229)
 LINK_TYPES = frozenset({ETHERNET, COOKED, COOKED_V2, *LOOPBACK, *RAW_IP})
 
 VLAN_TAGS = (0x8100, 0x88A8, 0x9100)
-IP_FAMILIES = (2, 10, 23, 24, 28, 30)  # AF_INET, and AF_INET6 as each system numbers it
 SNAP = 0xAAAA03000000
 HOP_BY_HOP, ROUTING, FRAGMENT, AUTHENTICATION, NO_NEXT_HEADER, OPTIONS = 0, 43, 44, 51, 59, 60
 
@@ -102,8 +101,8 @@ def _link(data: Bytes, at: int, end: int, link_type: int, row: Any) -> tuple[int
             row["src_mac"] = _number(data, at + 12, 6)
         at, ethertype = at + 20, _number(data, at, 2)
     else:
-        # The family is in the byte order of the machine that captured it.
-        if link_type in LOOPBACK and at + 4 < end and data[at] | data[at + 3] in IP_FAMILIES:
+        # Systems number the loopback header's family differently, so the IP version decides.
+        if link_type in LOOPBACK and at + 4 < end:
             at += 4
         elif link_type not in RAW_IP or at >= end:
             return at, 0
