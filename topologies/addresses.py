@@ -1,6 +1,6 @@
 """The lab's address plan. Every address outside the LAN is routed to the `internet` host."""
 
-from ipaddress import IPv4Network, IPv6Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 
 Plan = dict[int, IPv4Network | IPv6Network]
 """A network for each IP version."""
@@ -15,5 +15,9 @@ GATEWAY = 0xFFFE
 """The `internet` host's number in the LAN, and a NAT's number behind it."""
 
 
-def mac(number: int) -> str:
-    return (0x02 << 40 | number).to_bytes(6).hex(":")
+def mac(number: int) -> int:
+    return 0x02 << 40 | number
+
+
+def in_lab(address: IPv4Address | IPv6Address) -> bool:
+    return any(address in plan[address.version] for plan in (LAN, BEHIND_NAT, FORGED, REMOTE))

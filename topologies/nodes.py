@@ -9,7 +9,7 @@ import mininet.node
 
 from topologies import addresses
 from topologies.addresses import BEHIND_NAT, FORGED, GATEWAY, LAN, REMOTE
-from topologies.lab.isolation import Job, LabError, enter_network
+from topologies.lab.isolation import Job, LabError, enter_network, require_program
 
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
@@ -34,7 +34,7 @@ class Host(mininet.node.Host):  # type: ignore[misc]
     def __init__(self, name: str, number: int = 0, **params: Any) -> None:
         super().__init__(name, **params)
         self.number = number
-        self.mac = addresses.mac(number)
+        self.mac = addresses.mac(number).to_bytes(6).hex(":")
         self.ip, self.ip6 = self.address(4), self.address(6)
         self.run("sysctl", "-qw", *SETTINGS)
 
@@ -64,6 +64,7 @@ class Host(mininet.node.Host):  # type: ignore[misc]
 
     def start(self, *command: object, **options: Any) -> "subprocess.Popen[str]":
         """Start a program on this host. Its output is discarded unless `options` say otherwise."""
+        require_program(str(command[0]))
         quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         arguments = ["mnexec", "-a", str(self.pid), *map(str, command)]
         return subprocess.Popen(arguments, text=True, cwd=Path.cwd(), **quiet | options)

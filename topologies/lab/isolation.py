@@ -19,12 +19,19 @@ Arguments = ParamSpec("Arguments")
 
 CLONE_NEWNS, CLONE_NEWPID, CLONE_NEWNET = 0x20000, 0x20000000, 0x40000000
 PR_SET_PDEATHSIG = 1
-PACKAGES = {
-    "mnexec": "mininet",
-    "ovs-vswitchd": "openvswitch-switch",
-    "ethtool": "ethtool",
+ESSENTIAL_PROGRAMS = ("mnexec", "ovs-vswitchd", "ethtool", "ip", "ping", "sysctl")
+PACKAGES = {  # Debian's, where a program's name is not its package's
+    "ab": "apache2-utils",
+    "dnsmasq": "dnsmasq-base",
     "ip": "iproute2",
+    "mnexec": "mininet",
+    "mosquitto_pub": "mosquitto-clients",
+    "mosquitto_sub": "mosquitto-clients",
+    "nft": "nftables",
+    "nginx": "nginx-light",
+    "ovs-vswitchd": "openvswitch-switch",
     "ping": "iputils-ping",
+    "sysctl": "procps",
 }
 
 _isolated = False
@@ -98,8 +105,8 @@ def obstacle() -> str | None:
         return "Mininet needs Linux"
     if os.geteuid() != 0:
         return "Mininet needs root"
-    if missing := [package for name, package in PACKAGES.items() if not shutil.which(name)]:
-        return f"programs are missing: run `apt-get install {' '.join(missing)}`"
+    if advice := _missing(*ESSENTIAL_PROGRAMS):
+        return advice
     if not Path("/dev/net/tun").exists():
         return "Open vSwitch's userspace datapath needs /dev/net/tun"
     if not importlib.util.find_spec("distutils"):
@@ -109,6 +116,16 @@ def obstacle() -> str | None:
     except (OSError, subprocess.CalledProcessError):
         return "this process may not create network, mount and process namespaces"
     return None
+
+
+def _missing(*programs: str) -> str | None:
+    packages = " ".join(PACKAGES.get(name, name) for name in programs if not shutil.which(name))
+    return f"a program is missing: run `apt-get install {packages}`" if packages else None
+
+
+def require_program(name: str) -> None:
+    if advice := _missing(name):
+        raise LabError(advice)
 
 
 def isolated(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -1,0 +1,1 @@
+"""Training captures, recorded in the lab: `python -m scenarios.recordings FOLDER`."""

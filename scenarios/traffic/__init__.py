@@ -1,0 +1,1 @@
+"""Traffic for tests, scenarios and recordings. It runs only inside the lab."""
