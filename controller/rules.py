@@ -1,10 +1,12 @@
 """What a switch should do to an incident's traffic, free of OpenFlow detail."""
 
 from dataclasses import dataclass, fields
+from ipaddress import IPv4Network, IPv6Network
 from typing import NamedTuple
 
 from detector.packets import ICMP, ICMPV6, TCP, UDP, Address, format_mac
 
+Network = IPv4Network | IPv6Network
 PROTOCOL_NAMES = {ICMP: "icmp", TCP: "tcp", UDP: "udp", ICMPV6: "icmpv6"}
 FLAG_NAMES = ("FIN", "SYN", "RST", "PSH", "ACK", "URG")
 
@@ -39,8 +41,8 @@ class Scope:
 
     # A source address can be forged and an ingress port cannot, so every scope names the port.
     ingress: Ingress
-    src: Address | None = None
-    dst: Address | None = None
+    src: Address | Network | None = None
+    dst: Address | Network | None = None
     src_mac: int | None = None
     protocol: int | None = None
     sport: int | None = None

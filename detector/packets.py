@@ -1,5 +1,6 @@
 """Packet headers as rows of one array: what every part of Floodwall passes around."""
 
+from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv6Address
 from typing import Any, TypeAlias
 
@@ -57,6 +58,12 @@ def blank(count: int) -> Packets:
     packets = np.zeros(count, PACKET)
     packets["weight"] = 1
     return packets
+
+
+def join(parts: Sequence[Rows]) -> Rows:
+    """A copy of the parts end to end, made as bytes: NumPy copies rows field by field."""
+    raw = [np.ascontiguousarray(part).view(np.uint8) for part in parts]
+    return np.concatenate(raw).view(parts[0].dtype)
 
 
 def is_ip(packets: Packets) -> NDArray[np.bool_]:

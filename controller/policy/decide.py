@@ -1,0 +1,218 @@
+"""What to do about a window that the network calls an attack.
+
+1. Leave out the blamed records that are exempt, released, answers of a victim, or already covered.
+2. Add the rest to the window's evidence, and stop if that is not yet enough.
+3. Name the few sources, or none if they are many, and take the narrowest scope for each.
+4. Drop if the evidence is certain and only the attacker can be hit; else limit, peers first.
+"""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from controller.matching import Mask, matches, within
+from controller.policy import evidence as ev
+from controller.policy import neighbours
+from controller.policy import suspects as blamed
+from controller.policy.alerts import HostTally
+from controller.policy.exemptions import exempt
+from controller.policy.incident import Incident, busiest_sources, explain, packet_rate
+from controller.policy.rulebook import EXEMPT, Rulebook
+from controller.policy.settings import ActionName, AttackLabel
+from controller.rules import Ingress, Scope
+from detector.bundle import WindowSettings
+from detector.engine import Engine
+from detector.engine import layout as at
+from detector.packets import Address, Rows, to_address
+
+MAX_EVIDENCE = 4096
+MUTE_S = 0.02
+"""A window whose attack is covered is not looked at again for this long."""
+VARIANTS = 3
+"""An attack that has changed its shape this often gets one rule for all its shapes."""
+
+
+class Policy:
+    def __init__(
+        self, engine: Engine, book: Rulebook, thresholds: WindowSettings, ids: Iterator[int]
+    ) -> None:
+        self.thresholds = thresholds
+        self.stations: dict[Ingress, int] = {}
+        self.holds: dict[Scope, float] = {}  # released scopes, and until when
+        self.evidence: OrderedDict[int, ev.Evidence] = OrderedDict()
+        self._engine, self._book, self._ids = engine, book, ids
+        self._muted: dict[int, float] = {}
+        self._tally = HostTally()
+
+    def tick(self, now: float) -> None:
+        self._muted.clear()
+        self.holds = {scope: until for scope, until in self.holds.items() if until > now}
+        while self.evidence and next(iter(self.evidence.values())).last_at < now - at.WINDOW_S:
+            self.evidence.popitem(last=False)
+
+    def on_window(self, snapshot: Any, verdict: Any, now: float) -> Rows | None:
+        """Take a verdict that leans to attack. Returns the records that it newly blames."""
+        key, seen_at = int(snapshot["key"]), float(snapshot["time"])
+        if seen_at < self._muted.get(key, 0):
+            return None
+        records, present = self._engine.records(snapshot["serials"])
+        suspects = records[present & (verdict["records"] >= 0.5)]
+        if len(suspects) < 2 or not (
+            weight := ev.weigh(verdict["classes"], suspects, self.thresholds)
+        ):
+            return None
+        is_theft = verdict["classes"][ev.THEFT] > 0.5
+        remaining = suspects[~self._dealt_with(suspects, is_theft, weight, now)]
+        if len(remaining) < max(2, len(suspects) / 4):
+            self._muted[key] = seen_at + MUTE_S
+            return None
+
+        evidence = self.evidence.pop(key, None) or ev.Evidence(float(remaining["started"][0]))
+        evidence.add(remaining, verdict["classes"], weight, seen_at)
+        if evidence.weight < ev.ENOUGH or not self._act(evidence, snapshot, now):
+            self.evidence[key] = evidence
+            if len(self.evidence) > MAX_EVIDENCE:
+                self.evidence.popitem(last=False)
+        return remaining
+
+    def on_flows(self, heads: Rows, verdicts: Rows, now: float) -> None:
+        for label, flows, flagged, judged in self._tally.add(heads, verdicts, now):
+            host = to_address(flows["src_hi"][0], flows["src_lo"][0])
+            scope = Scope(blamed.ingress_of(flows), src=host)
+            twins = [
+                i for i in self._book.at(scope.ingress) if (i.label, i.scope) == (label, scope)
+            ]
+            if twins:
+                twins[0].active_at = now
+            elif not exempt(self._book.settings.allow, label, flows, scope.ingress).all():
+                looks = "padded or shaped" if label == "mutated" else "unlike any known traffic"
+                reason = f"{flagged} of its last {judged} flow images look {looks}"
+                started_at, detected_at = float(flows["started"].min()), float(flows["last"].max())
+                incident = Incident(
+                    next(self._ids), label, "alert", scope, started_at, detected_at, reason
+                )
+                incident.sources, incident.flow_images = (host,), self._tally.images(flows["key"])
+                self._book.open(incident, (), now)
+
+    def _dealt_with(self, suspects: Rows, is_theft: bool, weight: float, now: float) -> Mask:
+        ingress = blamed.ingress_of(suspects)
+        done = self._answers_of_victims(suspects)
+        for scope in self.holds:
+            done |= matches(scope, suspects)
+        for incident in self._book.at(ingress):
+            # Alerts on flow images cover nothing, and one on theft may yet become a limit.
+            if incident.label in ("mutated", "unknown"):
+                continue
+            covered = matches(incident.scope, suspects)
+            if covered.mean() >= 0.25:
+                incident.active_at = now
+                if weight == 1 and not is_theft:
+                    self._press(incident, suspects[covered])
+            if incident.rule or incident.label != "theft":
+                done |= covered
+        return done
+
+    def _answers_of_victims(self, suspects: Rows) -> Mask:
+        """When the tap misses a flood's packets, the victim's answers seem to be its own idea."""
+        answers = np.zeros(len(suspects), np.bool_)
+        sources = {to_address(*ends) for ends in blamed.addresses(suspects[-8:], "src")}
+        for incident in self._book.incidents.values():
+            attack = incident.scope
+            if attack.dst in sources and attack.dst is not None:
+                shaped = blamed.look_like_answers(suspects) | (suspects["sport"] == attack.dport)
+                answers |= shaped & within(attack.dst, suspects, "src")
+        return answers
+
+    def _press(self, incident: Incident, suspects: Rows) -> None:
+        """A certain verdict on traffic that a limit, or a pass ahead of it, let through."""
+        for allow in list(incident.passes):
+            if allow.priority != EXEMPT and matches(allow.scope, suspects).mean() >= 0.5:
+                self._book.revoke(incident, allow)
+        if incident.action == "limit" and incident.may_drop:
+            self._book.harden(incident)
+
+    def _act(self, evidence: ev.Evidence, snapshot: Any, now: float) -> bool:
+        """Open incidents. False if the evidence should go on growing."""
+        records, present = self._engine.records(evidence.serials)
+        suspects = records[present]
+        if len(suspects) < 2:
+            return True
+        ingress = blamed.ingress_of(suspects)
+        known = neighbours.exchanges(self._engine.recent_records(), ingress, evidence.first_at)
+        shared = self._is_shared(ingress, known)
+        if shared and ev.await_handshakes(suspects) and not evidence.outlasts_round_trip:
+            return False
+        settled = True
+        for source, own in blamed.by_attacker(suspects):
+            label = _label(evidence.likeliest, source)
+            own = own[~exempt(self._book.settings.allow, label, own, ingress)]
+            if len(own) < 2:
+                continue
+            scope = blamed.narrowest_scope(source, own)
+            proven = source is not None and own["proven"].mean() >= blamed.NEARLY_ALL
+            most: ActionName = getattr(self._book.settings.responses, label).action
+            if blamed.are_shared_services(own).mean() > 1 - blamed.NEARLY_ALL:
+                most = "alert"
+            elif label == "theft" and most != "alert" and not evidence.convicts_of_theft(own):
+                most, settled = "alert", False
+            if most != "alert" and not proven:
+                scope = self._widened(scope)
+            if (scope.src or scope.dst) is None or not self._make_way(scope, most, now):
+                continue
+            may_drop = most == "drop" and (proven or not shared)
+            certain = evidence.confidence >= self.thresholds.certain
+            incident = Incident(
+                next(self._ids),
+                label,
+                most if most == "alert" or (may_drop and certain) else "limit",
+                scope,
+                started_at=evidence.first_at,
+                detected_at=now,
+                reason=explain(own, evidence.likeliest, evidence.verdicts, evidence.confidence),
+                sources=busiest_sources(own),
+                confidence=evidence.confidence,
+                rate=packet_rate(own),
+                window_image=snapshot["image"].copy(),
+                flow_images=self._tally.images(own["flow"]),
+                may_drop=may_drop,
+            )
+            most_peers = self._book.settings.caps.peers if shared and not proven else 0
+            self._book.open(incident, neighbours.peers(known, scope, own, most_peers), now)
+        return settled
+
+    def _is_shared(self, ingress: Ingress, known: Rows) -> bool:
+        uplinks = [port.ingress for port in self._book.settings.uplinks]
+        # A port without one known station is a capture, or one that we know nothing about.
+        alone = self.stations.get(ingress, 0) == 1
+        return ingress in uplinks or not alone or neighbours.has_many_hosts(known)
+
+    def _widened(self, scope: Scope) -> Scope:
+        def target(scope: Scope) -> object:
+            return scope.dst or scope.src, scope.protocol
+
+        ruled = [each for each in self._book.at(scope.ingress) if each.rule and not each.may_drop]
+        shapes = [each.scope for each in ruled if target(each.scope) == target(scope)]
+        shapes = [shape for shape in shapes if (shape.dst is None) == (scope.dst is None)]
+        if len(shapes) < VARIANTS:
+            return scope
+        return replace(blamed.common_scope([scope, *shapes]), protocol=scope.protocol)
+
+    def _make_way(self, scope: Scope, most: ActionName, now: float) -> bool:
+        """End the alerts that a rule for this scope replaces. False if it needs no incident."""
+        for twin in self._book.at(scope.ingress):
+            if twin.label in ("mutated", "unknown"):
+                continue
+            if twin.scope.covers(scope) and (twin.rule or most == "alert"):
+                return False
+            if twin.rule is None and most != "alert" and scope.covers(twin.scope):
+                self._book.end(twin, now)
+        return True
+
+
+def _label(likeliest: int, source: Address | None) -> AttackLabel:
+    if likeliest == ev.DOS or source is None:
+        return "ddos" if source is None else "dos"
+    return "scan" if likeliest == ev.SCAN else "theft"

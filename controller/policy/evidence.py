@@ -1,0 +1,80 @@
+"""Verdicts on one window add up until they are enough to act on."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.bundle import CLASSES, WindowSettings
+from detector.engine import layout as at
+from detector.packets import Rows
+
+BENIGN, DOS, SCAN, THEFT = range(len(CLASSES))
+ENOUGH = 2.0
+"""A certain verdict weighs 1 and a merely suspect one `SUSPECT_WEIGHT`."""
+SUSPECT_WEIGHT = 0.25
+THEFT_ENOUGH, THEFT_S = 24.0, 10.0
+"""Theft is limited only on this much evidence, over this long."""
+KEPT_RECORDS = 96
+PATIENCE = ((0.25, 0), (0.04, 128), (0.0, 256))
+"""Seconds and records, any pair of which shows that clients are not just slow to answer."""
+
+
+@dataclass(slots=True)
+class Evidence:
+    first_at: float  # when the first blamed record began
+    last_at: float = 0.0
+    weight: float = 0.0
+    verdicts: int = 0
+    blamed: int = 0
+    serials: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    classes: NDArray[np.float64] = field(default_factory=lambda: np.zeros(len(CLASSES)))
+
+    def add(self, suspects: Rows, classes: NDArray[np.float32], weight: float, now: float) -> None:
+        fresh = suspects["serial"][suspects["serial"] > self.serials.max(initial=-1)]
+        if len(fresh):
+            self.serials = np.concatenate([self.serials, fresh])[-KEPT_RECORDS:]
+            self.classes += classes
+            self.weight += weight
+            self.verdicts += 1
+            self.blamed += len(fresh)
+            self.last_at = now
+
+    @property
+    def likeliest(self) -> int:
+        if self.classes[THEFT] > self.classes[DOS] + self.classes[SCAN]:
+            return THEFT
+        return DOS if self.classes[DOS] >= self.classes[SCAN] else SCAN
+
+    @property
+    def confidence(self) -> float:
+        return float(1 - self.classes[BENIGN] / self.verdicts)
+
+    @property
+    def outlasts_round_trip(self) -> bool:
+        span_s = self.last_at - self.first_at
+        return any(span_s >= seconds and self.blamed >= records for seconds, records in PATIENCE)
+
+    def convicts_of_theft(self, suspects: Rows) -> bool:
+        # By its headers, theft over a TCP connection is a backup, so it stays an alert.
+        lasting = self.weight >= THEFT_ENOUGH and self.last_at - self.first_at >= THEFT_S
+        return (
+            lasting and not suspects["proven"].any() and not (suspects["kind"] == at.TCP_ACK).any()
+        )
+
+
+def weigh(classes: NDArray[np.float32], suspects: Rows, thresholds: WindowSettings) -> float:
+    """What one verdict adds. Doubt between a flood and theft counts towards neither."""
+    attack = max(classes[DOS] + classes[SCAN], classes[THEFT])
+    if attack < thresholds.suspect:
+        return 0.0
+    if attack >= thresholds.certain:
+        return 1.0
+    flow_images_agree = (suspects["attack"] != BENIGN).mean() > 0.5
+    return SUSPECT_WEIGHT * (2 if flow_images_agree else 1)
+
+
+def await_handshakes(suspects: Rows) -> bool:
+    return bool(
+        ((suspects["kind"] == at.TCP_SYN) & (suspects["stage"] == at.ANSWERED)).mean() > 0.5
+    )

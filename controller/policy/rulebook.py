@@ -1,0 +1,244 @@
+"""The open incidents and their rules: installing, renewing, capping and ending them."""
+
+import itertools
+import math
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import cast, get_args
+
+from controller.policy import exemptions
+from controller.policy.incident import Incident
+from controller.policy.settings import MAX_LIFETIME_S, AttackLabel, PolicySettings
+from controller.rules import (
+    Action,
+    Allow,
+    Change,
+    Drop,
+    Ingress,
+    Install,
+    Limit,
+    Remove,
+    Rule,
+    Scope,
+)
+
+# Priorities. A rule that names its source outranks the peers let past an aggregate rule.
+AGGREGATE, NAMED, EXEMPT, MANUAL = 100, 300, 800, 900
+PASS = 100  # added to a rule's priority for its peers
+
+STILL_ACTIVE = 0.25
+"""A rule is renewed while it matches this share of the rate that earned it."""
+LIMIT_SHARE, MAX_LIMIT = 1 / 200, 100
+ADOPTED_RATE = 20.0
+REMEMBERED_S, REMEMBERED_OFFENDERS = 3600.0, 4096
+MAX_DOUBLINGS = 4
+MAX_ALERTS = 1024
+ALERT_S = 300.0
+
+
+class Rulebook:
+    def __init__(self, settings: PolicySettings, ids: Iterator[int]) -> None:
+        self.settings = settings
+        self.listeners: list[Callable[[Incident], None]] = []
+        """Each is told when an incident opens, changes its action or state, and ends."""
+        self.incidents: dict[int, Incident] = {}
+        self.changes: list[Change] = []
+        self.shed_alerts = 0
+        self._ids = ids
+        self._offences: OrderedDict[object, tuple[int, float]] = OrderedDict()
+
+    def at(self, ingress: Ingress) -> list[Incident]:
+        return [each for each in self.incidents.values() if each.scope.ingress == ingress]
+
+    def rules(self) -> list[Rule]:
+        ruled = (each for each in self.incidents.values() if each.rule)
+        return [rule for each in ruled for rule in (*each.passes, each.rule) if rule]
+
+    def open(self, incident: Incident, peers: Iterable[Scope], now: float) -> None:
+        if incident.action == "alert":
+            if sum(each.rule is None for each in self.incidents.values()) >= MAX_ALERTS:
+                self.shed_alerts += 1
+                return
+            incident.lifetime_s = ALERT_S
+        else:
+            self._add_rules(incident, peers, now)
+        incident.active_at = incident.counted_at = now
+        incident.ends_by = now + incident.lifetime_s
+        self.incidents[incident.id] = incident
+        self._install(incident)
+        self._tell(incident)
+
+    def impose(self, incident: Incident, action: Action, ends_by: float, now: float) -> None:
+        """Open an incident whose rule an operator gave."""
+        for twin in self.at(incident.scope.ingress):
+            if twin.label == "manual" and twin.scope == incident.scope:
+                self.end(twin, now)
+        incident.rule = Rule(
+            incident.id, incident.scope, action, MANUAL, now, "manual", incident.reason
+        )
+        incident.lifetime_s, incident.ends_by, incident.counted_at = MAX_LIFETIME_S, ends_by, now
+        self.incidents[incident.id] = incident
+        self._install(incident, now)
+        self._tell(incident)
+
+    def adopt(self, rule: Rule, now: float) -> None:
+        """Take over a rule that an earlier controller left in a switch; allow rules last."""
+        if isinstance(rule.action, Allow):
+            for incident in self.at(rule.scope.ingress):
+                guards = rule.priority == EXEMPT or incident.scope.covers(rule.scope)
+                if incident.rule and guards and all(each.id != rule.id for each in self.rules()):
+                    incident.passes.append(rule)
+            return
+        if rule.id in self.incidents:
+            return
+        for twin in self.at(rule.scope.ingress):
+            if twin.rule and (twin.scope, twin.rule.priority) == (rule.scope, rule.priority):
+                self.changes += [Remove(rule), Install(twin.rule)]
+                return
+        limit = rule.action.rate if isinstance(rule.action, Limit) else None
+        manual = rule.priority == MANUAL
+        label = "manual" if manual else _adopted_label(rule)
+        incident = Incident(
+            rule.id, label, "drop" if limit is None else "limit", rule.scope, now, now,
+            rule.reason or "adopted from the switch", rule=rule, enforced=True,
+        )  # fmt: skip
+        incident.rate = ADOPTED_RATE if limit in (None, 1) else (limit or 0) / LIMIT_SHARE
+        incident.lifetime_s = MAX_LIFETIME_S if manual else self._base_lifetime_s(incident)
+        incident.ends_by = rule.expires_at
+        self.incidents[incident.id] = incident
+        if not manual and self.settings.mode == "observe":
+            self.changes.append(Remove(rule))
+            incident.enforced = False
+        self._tell(incident)
+
+    def harden(self, incident: Incident) -> None:
+        """Turn a limit into a drop."""
+        assert incident.rule
+        incident.action, incident.rule = "drop", replace(incident.rule, action=Drop())
+        self._install(incident)
+        self._tell(incident)
+
+    def revoke(self, incident: Incident, allow: Rule) -> None:
+        incident.passes.remove(allow)
+        if incident.enforced:
+            self.changes.append(Remove(allow))
+
+    def counted(self, rule_id: int, packets: int, size: int, now: float) -> None:
+        incident = self.incidents.get(rule_id)
+        if incident is None or now <= incident.counted_at:
+            return
+        rate = (packets - incident.matched_packets) / (now - incident.counted_at)
+        incident.matched_packets, incident.matched_bytes, incident.counted_at = packets, size, now
+        if rate > STILL_ACTIVE * incident.rate:
+            incident.active_at = now
+
+    def failed(self, rule_id: int, why: str) -> None:
+        if incident := self.incidents.get(rule_id):
+            incident.enforced, incident.failure = False, why
+            self._tell(incident)
+
+    def reinstall(self, dpid: int) -> None:
+        for incident in self.incidents.values():
+            if incident.scope.ingress.dpid == dpid:
+                self._install(incident)
+
+    def tick(self, now: float) -> None:
+        for incident in list(self.incidents.values()):
+            halfway = incident.ends_by - incident.lifetime_s / 2
+            if incident.label == "manual":
+                assert incident.rule
+                if incident.rule.expires_at < min(incident.ends_by, now + incident.lifetime_s / 2):
+                    self._install(incident, now)
+            elif halfway <= incident.active_at and now < incident.ends_by:
+                incident.ends_by = now + incident.lifetime_s
+                self._install(incident)
+            if now >= incident.ends_by:
+                self.end(incident, incident.ends_by)
+
+    def end(self, incident: Incident, now: float) -> None:
+        del self.incidents[incident.id]
+        self._withdraw(incident)
+        incident.ended_at = now
+        if incident.rule and not incident.released:
+            offender = _offender(incident)
+            self._offences[offender] = self._offences.pop(offender, (0, 0.0))[0] + 1, now
+            if len(self._offences) > REMEMBERED_OFFENDERS:
+                self._offences.popitem(last=False)
+        self._tell(incident)
+
+    def _add_rules(self, incident: Incident, peers: Iterable[Scope], now: float) -> None:
+        scope, caps = incident.scope, self.settings.caps
+        offences, when = self._offences.get(_offender(incident), (0, -math.inf))
+        doublings = min(offences, MAX_DOUBLINGS) if now - when < REMEMBERED_S else 0
+        incident.lifetime_s = min(self._base_lifetime_s(incident) * 2**doublings, MAX_LIFETIME_S)
+        exempt = exemptions.passes(self.settings.allow, incident.label, scope)
+        room = caps.rules - len(self.rules()) - len(exempt) - 1
+        crowded = sum(each.rule is not None for each in self.at(scope.ingress))
+        if room < 0 or crowded >= caps.incidents_per_port:
+            incident.action = "alert"
+            incident.reason += "; no rule, because the cap on rules is reached"
+            return
+        limit = Limit(min(max(1, round(incident.rate * LIMIT_SHARE)), MAX_LIMIT))
+        action = Drop() if incident.action == "drop" else limit
+        priority = AGGREGATE if scope.src is None else NAMED
+        incident.rule = Rule(
+            incident.id, scope, action, priority, now, incident.label, incident.reason
+        )
+        # Peers never take the last quarter of the cap, which is for rules that stop attacks.
+        welcome = itertools.islice(peers, max(0, room - caps.rules // 4))
+        wanted = [(each, EXEMPT) for each in exempt] + [(each, priority + PASS) for each in welcome]
+        standing = {(rule.scope, rule.priority): rule for rule in self.rules()}
+        incident.passes = [
+            standing.get(place)
+            or Rule(next(self._ids), place[0], Allow(), place[1], now, incident.label, "known peer")
+            for place in dict.fromkeys(wanted)
+        ]
+
+    def _install(self, incident: Incident, renewed_at: float = math.inf) -> None:
+        if incident.rule is None:
+            return
+        if renewed_at < math.inf or incident.label != "manual":
+            expires_at = min(incident.ends_by, renewed_at + incident.lifetime_s)
+            incident.rule = replace(incident.rule, expires_at=expires_at)
+        # A second longer, so that a peer is never left facing the rule alone.
+        outlast = incident.rule.expires_at + 1
+        latest = {rule.id: rule.expires_at for rule in self._passes_of_others(incident)}
+        incident.passes = [
+            replace(rule, expires_at=max(outlast, latest.get(rule.id, 0)))
+            for rule in incident.passes
+        ]
+        if self.settings.mode == "enforce" or incident.label == "manual":
+            incident.enforced, incident.failure = True, None
+            self.changes += map(Install, (*incident.passes, incident.rule))
+
+    def _withdraw(self, incident: Incident) -> None:
+        if incident.rule and (incident.enforced or incident.failure):
+            needed = {rule.id for rule in self._passes_of_others(incident)}
+            own = [rule for rule in incident.passes if rule.id not in needed]
+            self.changes += map(Remove, (incident.rule, *own))
+
+    def _passes_of_others(self, incident: Incident) -> list[Rule]:
+        if not incident.passes:
+            return []
+        others = (each for each in self.at(incident.scope.ingress) if each is not incident)
+        return [rule for each in others for rule in each.passes]
+
+    def _base_lifetime_s(self, incident: Incident) -> float:
+        return float(getattr(self.settings.responses, incident.label).lifetime_s)
+
+    def _tell(self, incident: Incident) -> None:
+        for listener in self.listeners:
+            listener(incident)
+
+
+def _offender(incident: Incident) -> object:
+    scope = incident.scope
+    return scope.ingress, scope.src or scope.dst
+
+
+def _adopted_label(rule: Rule) -> AttackLabel:
+    for label in get_args(AttackLabel):
+        if rule.label == label:
+            return cast(AttackLabel, label)
+    return "ddos" if rule.scope.src is None else "dos"

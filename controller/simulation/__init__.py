@@ -1,0 +1,1 @@
+"""A switch without a network, and the runner that plays captures through it."""

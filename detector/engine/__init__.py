@@ -1,0 +1,112 @@
+"""The engine: packets and the time go in, flow images and window images come out. No I/O."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.engine import flows, layout, records, track
+from detector.engine.slots import empty_slots
+from detector.packets import TCP, Packets, Rows, join
+from detector.timeline import Timeline
+from detector.verdicts import Snapshots
+
+OUTBOX_ROWS = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Capacity:
+    """How many rows each table holds. A full table gives up its stalest rows."""
+
+    flows: int = 600_000
+    records: int = 1 << 17
+    windows: int = 1 << 17
+    facts: int = 1 << 17
+
+    @classmethod
+    def for_packets(cls, packets: int) -> "Capacity":
+        """No larger than a capture of known length can use."""
+        roomy, full = 8 * packets + 64, cls()
+        return cls(*(min(roomy, n) for n in (full.flows, full.records, full.windows, full.facts)))
+
+
+class Engine:
+    def __init__(
+        self, capacity: Capacity | None = None, *, secret: int = 0, keep_finished: bool = False
+    ) -> None:
+        capacity = capacity or Capacity()
+        self._flows = empty_slots(capacity.flows, layout.FLOW)
+        self._chains = empty_slots(capacity.windows, layout.CHAIN)
+        self._facts = empty_slots(capacity.facts, np.dtype(np.uint64))
+        self._ring = np.zeros(capacity.records, layout.RECORD)
+        self._outboxes = track.Outboxes(
+            *(np.zeros(OUTBOX_ROWS, row) for row in (layout.SNAPSHOT, layout.FLOW, layout.FLOW))
+        )
+        self._counts = np.zeros(1, layout.PROGRESS)
+        self._counts["secret"], self._counts["keep_finished"] = secret, keep_finished
+        self._finished: list[Rows] = []
+
+    def feed(self, packets: Packets) -> Snapshots:
+        """Take packets in order of time."""
+        packets = np.ascontiguousarray(packets)
+        tables = self._flows, self._ring, self._chains, self._facts, self._outboxes, self._counts
+        return self._drain(len(packets), lambda start: track.track(packets, start, *tables))
+
+    def expire(self, now: float) -> Snapshots:
+        """Finish the flows that have fallen silent; at infinity, all of them."""
+        outboxes = self._outboxes.heads, self._outboxes.finished, self._counts
+        return self._drain(
+            len(self._flows.keys), lambda start: flows.sweep(self._flows, start, now, *outboxes)
+        )
+
+    def restore(self, heads: Rows, sizes: NDArray[np.int16], gaps_s: NDArray[np.floating]) -> None:
+        """Take judged heads, `mutated` and `attack` filled in, with their denoised packets."""
+        sent, replied = heads["sizes"] > 0, heads["sizes"] < 0  # (heads, 16)
+        headers = np.where(heads["protocol"] == TCP, 52, 28)[:, None]  # typical, with timestamps
+        payloads = np.maximum(np.abs(sizes) - headers, 0)
+        totals = [gaps_s * (sent | replied), payloads * sent, payloads * replied]
+        counts = np.maximum([sent.sum(1), sent.sum(1), replied.sum(1)], 1)
+        denoised = np.ascontiguousarray((np.sum(totals, axis=2) / counts).T, np.float32)
+        records.restore(self._flows, self._ring, heads, denoised)
+
+    def records(self, serials: NDArray[np.int64]) -> tuple[Rows, NDArray[np.bool_]]:
+        """The records as they are now, and which of them still exist."""
+        found = self._ring.take(serials % len(self._ring))
+        return found, (serials >= 0) & (found["serial"] == serials)
+
+    def recent_records(self) -> Rows:
+        """A view of every record still held, in no order."""
+        return self._ring[: self.count("records")]
+
+    def count(self, name: str) -> int:
+        """`flows` and `records` so far, `live_flows`, or `evicted_flows` for want of room."""
+        return int(self._counts[name][0])
+
+    def take_finished(self) -> Rows:
+        """The flows that finished since the last call, if the engine was asked to keep them."""
+        finished, self._finished = self._finished, []
+        return join([self._outboxes.finished[:0], *finished])
+
+    def _drain(self, end: int, run: Callable[[int], int]) -> Snapshots:
+        windows, heads = [], []
+        progress, position = self._counts[0], -1
+        while position < end:
+            position = run(max(0, position))
+            windows.append(join([self._outboxes.snapshots[: progress["snapshots"]]]))
+            heads.append(join([self._outboxes.heads[: progress["heads"]]]))
+            if progress["finished"]:
+                self._finished.append(join([self._outboxes.finished[: progress["finished"]]]))
+            progress["snapshots"] = progress["heads"] = progress["finished"] = 0
+        return Snapshots(*(join(parts) if parts[1:] else parts[0] for parts in (windows, heads)))
+
+
+def read_flows(packets: Packets) -> Rows:
+    """Every flow among a capture's packets, as rows of `layout.FLOW` in order of their start."""
+    packets = packets.copy()
+    packets["time"], packets["weight"] = Timeline().steady(packets["time"]), 0
+    engine = Engine(Capacity(8 * len(packets) + 64, 1, 1, 1), keep_finished=True)
+    engine.feed(packets)
+    engine.expire(np.inf)
+    found = engine.take_finished()
+    return found[np.argsort(found["started"], kind="stable")]

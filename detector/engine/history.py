@@ -1,0 +1,82 @@
+"""What is known of a sender from outside one flow: a lossy table of recent facts."""
+
+from typing import Any
+
+import numpy as np
+
+from detector.engine import layout as at
+from detector.engine.slots import Slots, locate, mix
+from detector.jit import kernel
+from detector.packets import ARP, ICMP, ICMPV6
+
+UNREACHABLE, UNREACHABLE_V6 = 3, 1
+FIRST_DISCOVERY, LAST_DISCOVERY = 133, 137  # the ICMPv6 types of neighbour discovery
+
+
+@kernel
+def sender_key(packet: Any, secret: Any) -> Any:
+    ingress = mix(mix(secret, packet["dpid"]), packet["port"])
+    return mix(mix(ingress, packet["src_hi"]), packet["src_lo"])
+
+
+@kernel
+def ends_of(packet: Any, secret: Any) -> tuple[Any, Any]:
+    src = mix(mix(secret, packet["src_hi"]), packet["src_lo"])
+    return src, mix(mix(secret, packet["dst_hi"]), packet["dst_lo"])
+
+
+@kernel
+def remember(facts: Slots, key: Any, now: float, witness: Any) -> None:
+    slot = locate(facts.keys, facts.times, key)
+    facts.keys[slot], facts.times[slot], facts.rows[slot] = key, now, witness
+
+
+@kernel
+def recall(facts: Slots, key: Any, since: float, asker: Any) -> bool:
+    """Whether a flow other than the asker has shown the fact lately."""
+    slot = locate(facts.keys, facts.times, key)
+    return bool(facts.keys[slot] == key and facts.times[slot] > since and facts.rows[slot] != asker)
+
+
+@kernel
+def is_discovery(packet: Any) -> bool:
+    if packet["protocol"] == ICMPV6:
+        return bool(FIRST_DISCOVERY <= packet["flags"] <= LAST_DISCOVERY)
+    return bool(packet["ethertype"] == ARP)
+
+
+@kernel
+def is_rejection(packet: Any) -> bool:
+    if packet["protocol"] == ICMPV6:
+        return bool(packet["flags"] == UNREACHABLE_V6)
+    return bool(packet["protocol"] == ICMP and packet["flags"] == UNREACHABLE)
+
+
+@kernel
+def note_neighbour(facts: Slots, packet: Any, secret: Any) -> None:
+    remember(facts, sender_key(packet, secret), packet["time"], np.uint64(0))
+
+
+@kernel
+def note_rejection(facts: Slots, packet: Any, secret: Any) -> None:
+    src, dst = ends_of(packet, secret)
+    remember(facts, mix(mix(dst, 0), src), packet["time"], np.uint64(0))
+
+
+@kernel
+def note_exchange(facts: Slots, flow: Any, now: float, secret: Any) -> None:
+    src, dst = ends_of(flow, secret)
+    remember(facts, mix(src + dst, 0), now, flow["key"])
+    remember(facts, sender_key(flow, secret), now, flow["key"])
+
+
+@kernel
+def history_of(facts: Slots, flow: Any, packet: Any, secret: Any) -> Any:
+    src, dst = ends_of(packet, secret)
+    now, asker = packet["time"], flow["key"]
+    if recall(facts, sender_key(packet, secret), now - at.ACQUAINTED_S, asker):
+        flow["history"] |= at.KNOWN_SENDER
+    if recall(facts, mix(src + dst, 0), now - at.ACQUAINTED_S, asker):
+        flow["history"] |= at.KNOWN_PAIR
+    rejected = recall(facts, mix(mix(src, 0), dst), now - at.REJECTED_S, asker)
+    return flow["history"] | (at.REJECTED if rejected else 0)

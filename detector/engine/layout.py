@@ -1,0 +1,155 @@
+"""The rows of the engine's tables, and the constants that shape them.
+
+Kernels inline these values; the @kernel cache is keyed on this file for that reason.
+"""
+
+import numpy as np
+
+HEAD = 16
+"""Packets in a flow image."""
+MIN_HEAD = 4
+"""A shorter flow shows too little to be called mutated."""
+WINDOW = 48
+"""Records in a window."""
+FEATURES = 16
+WAYS = 8
+"""Slots that a key may take in a table. When all are taken, the stalest is given up."""
+
+FLOW_IDLE_S = 120.0
+FLOW_SETTLE_S = 2.0
+"""After a FIN or RST and this much silence, a short flow's image is final."""
+RECORD_S = 1.0
+RECORD_PACKETS = 8
+MAX_RECORD_PACKETS = 512
+WINDOW_S = 60.0
+"""Older records drop out of a window."""
+LOAD_S = 4.0
+"""The time constant of a window's counts of flows, which reach back beyond its records."""
+ACQUAINTED_S = 600.0
+REJECTED_S = 5.0
+
+BY_DESTINATION, BY_SOURCE = 0, 1
+
+# How far a flow has come. Only a TCP handshake leads past ANSWERED.
+UNANSWERED, REFUSED, ANSWERED, ABORTED, ESTABLISHED, CLOSED = range(6)
+STAGES = 6
+
+# What kind of packet opened a record.
+TCP_SYN, TCP_SYN_ACK, TCP_RST, TCP_ACK, TCP_ODD, DATAGRAM, ECHO, ICMP_OTHER, PIECE, OTHER = range(
+    10
+)
+KINDS = 10
+
+# Bits for what is known of a record's sender from outside its flow.
+KNOWN_SENDER, KNOWN_PAIR, REJECTED = 1, 2, 4
+HISTORIES = 8
+
+_ADDRESSES = [("src_hi", "u8"), ("src_lo", "u8"), ("dst_hi", "u8"), ("dst_lo", "u8")]
+_SERVICE = [("sport", "u2"), ("dport", "u2"), ("protocol", "u1"), ("tag", "u1")]
+
+FLOW = np.dtype(
+    [
+        *_ADDRESSES,  # side 0, the sender of the first packet seen, is `src`
+        ("key", "u8"),
+        ("dpid", "u8"),
+        ("started", "f8"),
+        ("last", "f8"),
+        ("record", "i8"),  # serial of its open record, or -1
+        ("port", "u4"),
+        ("packets", "u4"),
+        ("sent", "f4"),  # weighted packets from the watched side
+        ("sent_at_s", "f4"),  # the last of them, after `started`
+        ("challenge", "u4"),  # the responder's first sequence number
+        ("station", "u4"),  # a hash of side 0's port and MAC
+        ("gaps_s", "f4", (HEAD,)),
+        ("sizes", "i2", (HEAD,)),  # negative from side 1, 0 for no packet
+        *_SERVICE,
+        ("stage", "u1"),
+        ("history", "u1"),
+        ("watched", "u1"),  # the side whose packets make records
+        ("from_syn", "?"),
+        ("ended", "?"),
+        ("head_done", "?"),
+        ("holed", "?"),  # the tap may have missed packets of its head
+        ("forked", "?"),  # the same flow also enters elsewhere, with other MACs
+        ("mutated", "?"),
+        ("attack", "u1"),  # the class given to its flow image
+    ],
+    align=True,
+)
+
+RECORD = np.dtype(
+    [
+        *_ADDRESSES,
+        ("src_mac", "u8"),
+        ("dst_mac", "u8"),
+        ("dpid", "u8"),
+        ("reply_dpid", "u8"),  # with `reply_port`: where its replies entered, if it had any
+        ("flow", "u8"),  # its flow's key
+        ("serial", "i8"),
+        ("earlier", "i8", (2,)),  # the serial before it in its two windows, or -1
+        ("earlier_in_flow", "i8"),
+        ("started", "f8"),
+        ("port", "u4"),
+        ("reply_port", "u4"),
+        ("load", "f4", (2,)),  # in each of its windows: how many flows opened lately
+        ("completed", "f4", (2,)),  # and how many became two-way exchanges
+        ("span_s", "f4"),  # from the sender's packet before this record to its last one in it
+        ("flow_age_s", "f4"),
+        ("flow_sent", "f4"),  # before this record
+        ("sent", "f4"),
+        ("replies", "f4"),
+        ("sent_payload", "f4"),
+        ("reply_payload", "f4"),
+        ("denoised", "f4", (3,)),  # mean gap, payload and reply payload; negative if not denoised
+        *_SERVICE,
+        ("flags", "u1"),
+        ("kind", "u1"),
+        ("stage", "u1"),
+        ("history", "u1"),
+        ("proven", "?"),  # its sender completed this flow's handshake
+        ("group", "?"),  # sent to a broadcast or multicast address
+        ("fragmented", "?"),
+        ("mutated", "?"),
+        ("attack", "u1"),
+    ],
+    align=True,
+)
+
+CHAIN = np.dtype(
+    [
+        ("newest", "i8"),
+        ("judged_at", "f8"),
+        ("unjudged", "f4"),
+        ("load", "f4"),
+        ("completed", "f4"),
+    ],
+    align=True,
+)
+"""A window costs only this: its records are linked to each other in one shared ring."""
+
+SNAPSHOT = np.dtype(
+    [
+        ("time", "f8"),
+        ("key", "u8"),
+        ("serials", "i8", (WINDOW,)),  # oldest first, -1 before the first
+        ("image", "u1", (16, FEATURES, 3)),  # record `channel * 16 + row`
+        ("grouping", "u1"),
+    ],
+    align=True,
+)
+
+PROGRESS = np.dtype(
+    [
+        ("secret", "u8"),  # keys every hash, so that nobody can aim flows at one set of slots
+        ("records", "i8"),
+        ("flows", "i8"),
+        ("live_flows", "i8"),
+        ("evicted_flows", "i8"),
+        ("snapshots", "i8"),  # this and the next two: rows filled in the outboxes
+        ("heads", "i8"),
+        ("finished", "i8"),
+        ("keep_finished", "?"),
+    ],
+    align=True,
+)

@@ -1,0 +1,129 @@
+"""Records: each is a stretch of one flow, as its sender drove it and its peer answered."""
+
+from typing import Any
+
+import numpy as np
+
+from detector.engine import layout as at
+from detector.engine.flows import copy_ends, station_of
+from detector.engine.slots import Slots, locate
+from detector.jit import kernel
+from detector.packets import (
+    ACK,
+    FIN,
+    ICMP,
+    ICMPV6,
+    IPV4_PREFIX,
+    LATER_FRAGMENT,
+    RST,
+    SYN,
+    TCP,
+    UDP,
+    WHOLE,
+    Rows,
+)
+
+RATE_JUMP = 4
+
+
+@kernel
+def kind_of(packet: Any) -> int:
+    protocol, flags = packet["protocol"], packet["flags"]
+    if packet["fragment"] == LATER_FRAGMENT:
+        return at.PIECE
+    if protocol == UDP:
+        return at.DATAGRAM
+    if protocol in (ICMP, ICMPV6):
+        return at.ECHO if flags == (8 if protocol == ICMP else 128) else at.ICMP_OTHER
+    if protocol != TCP:
+        return at.OTHER
+    if flags & RST:
+        return at.TCP_RST
+    if flags & SYN and not flags & FIN:
+        return at.TCP_SYN_ACK if flags & ACK else at.TCP_SYN
+    return at.TCP_ACK if flags & (SYN | ACK) == ACK else at.TCP_ODD
+
+
+@kernel
+def is_group(packet: Any) -> bool:
+    if packet["dst_hi"] == 0 and packet["dst_lo"] >= IPV4_PREFIX:
+        by_address = packet["dst_lo"] & np.uint64(0xFFFFFFFF) >= 0xE0000000
+    else:
+        by_address = packet["dst_hi"] >> np.uint64(56) == 0xFF
+    return bool(by_address or packet["dst_mac"] >> np.uint64(40) & np.uint64(1))
+
+
+@kernel
+def is_full(record: Any, packet: Any) -> bool:
+    """Whether the packet should open a new record.
+
+    Records grow with their flow, so a long transfer makes few. They shrink again as soon as its
+    rate jumps, so a flow that turns into a flood is judged as quickly as a new one.
+    """
+    if packet["time"] - record["started"] > at.RECORD_S or station_of(packet) != station_of(record):
+        return True
+    if record["sent"] < at.RECORD_PACKETS:
+        return False
+    if record["sent"] >= min(record["flow_sent"] / 16, at.MAX_RECORD_PACKETS):
+        return True
+    usual_s = record["sent"] * record["flow_age_s"] / record["flow_sent"]
+    return bool(record["span_s"] * RATE_JUMP < usual_s)
+
+
+@kernel
+def open_record(record: Any, serial: int, flow: Any, packet: Any) -> None:
+    copy_ends(record, packet)
+    record["serial"], record["earlier_in_flow"] = serial, flow["record"]
+    record["flow"] = flow["key"]
+    record["src_mac"], record["dst_mac"] = packet["src_mac"], packet["dst_mac"]
+    record["started"] = packet["time"]
+    record["flow_age_s"], record["flow_sent"] = packet["time"] - flow["started"], flow["sent"]
+    record["span_s"] = record["sent"] = record["replies"] = 0.0
+    record["sent_payload"] = record["reply_payload"] = 0.0
+    record["denoised"][0] = -1.0
+    record["flags"], record["kind"] = packet["flags"], kind_of(packet)
+    record["group"], record["fragmented"] = is_group(packet), packet["fragment"] != WHOLE
+    record["mutated"], record["attack"] = flow["mutated"], flow["attack"]
+    flow["record"] = serial
+
+
+@kernel
+def add_packet(record: Any, flow: Any, packet: Any, is_reply: bool) -> None:
+    payload = packet["weight"] * max(0, np.int64(packet["size"]) - np.int64(packet["header"]))
+    if is_reply:
+        record["replies"] += packet["weight"]
+        record["reply_payload"] += payload
+        record["reply_dpid"], record["reply_port"] = packet["dpid"], packet["port"]
+    else:
+        sent_at_s = packet["time"] - flow["started"]
+        record["span_s"] += max(0.0, sent_at_s - flow["sent_at_s"])
+        record["sent"] += packet["weight"]
+        record["sent_payload"] += payload
+        flow["sent"] += packet["weight"]
+        flow["sent_at_s"] = sent_at_s
+    record["stage"] = flow["stage"]
+    record["proven"] = flow["stage"] >= at.ESTABLISHED and station_of(record) == flow["station"]
+
+
+@kernel
+def restore(flows: Slots, ring: Rows, heads: Rows, denoised: Any) -> None:
+    """Pass the verdicts on flow images to their flows and records.
+
+    `denoised` is (heads, 3). It stands in only for the packets that the denoiser saw: applied to
+    the rest, a disguised start would hide whatever the flow did next.
+    """
+    keys, due, rows = flows
+    for index in range(len(heads)):
+        head = heads[index]
+        slot = locate(keys, due, head["key"])
+        serial = head["record"]
+        if keys[slot] == head["key"] and rows[slot]["started"] == head["started"]:
+            rows[slot]["mutated"], rows[slot]["attack"] = head["mutated"], head["attack"]
+            serial = rows[slot]["record"]
+        while serial >= 0 and ring[serial % len(ring)]["serial"] == serial:
+            record = ring[serial % len(ring)]
+            record["mutated"], record["attack"] = head["mutated"], head["attack"]
+            if head["mutated"] and record["flow_sent"] < head["sent"] and head["watched"] == 0:
+                for feature in range(3):
+                    record["denoised"][feature] = denoised[index, feature]
+            serial = record["earlier_in_flow"]

@@ -1,0 +1,102 @@
+"""The per-packet loop. For each packet:
+
+1. Find its flow, or open one, and extend the flow's head and stage.
+2. Add it to the flow's open record, or open the next record and link it into its two windows.
+3. Put each head that is complete, and each window that is due, in an outbox.
+"""
+
+from typing import NamedTuple
+
+from detector.engine import flows, history, records, windows
+from detector.engine import layout as at
+from detector.engine.slots import Slots
+from detector.jit import kernel
+from detector.packets import IPV4, IPV6, Packets, Rows
+
+
+class Outboxes(NamedTuple):
+    snapshots: Rows
+    heads: Rows
+    finished: Rows
+
+
+@kernel
+def track(
+    packets: Packets,
+    start: int,
+    table: Slots,
+    ring: Rows,
+    chains: Slots,
+    facts: Slots,
+    outboxes: Outboxes,
+    counts: Rows,
+) -> int:
+    """Returns the packet to go on from once the outboxes are read."""
+    keys, due, rows = table
+    snapshots, heads, finished = outboxes
+    progress = counts[0]
+    secret = progress["secret"]
+    for index in range(start, len(packets)):
+        if max(progress["snapshots"], progress["heads"], progress["finished"]) + 2 > len(heads):
+            return index
+        packet = packets[index]
+        now = packet["time"]
+        discovery = history.is_discovery(packet)
+        if discovery:
+            history.note_neighbour(facts, packet, secret)
+        if packet["ethertype"] != IPV4 and packet["ethertype"] != IPV6:
+            continue
+        if history.is_rejection(packet):
+            history.note_rejection(facts, packet, secret)
+
+        slot, key = flows.find_flow(keys, due, rows, packet, secret)
+        flow = rows[slot]
+        if keys[slot] != key or flows.is_superseded(flow, packet):
+            if keys[slot]:
+                progress["evicted_flows"] += not flows.is_superseded(flow, packet)
+                flows.finish_flow(rows, slot, heads, finished, progress)
+            keys[slot] = key
+            flows.open_flow(flow, packet, key)
+            progress["flows"] += 1
+            progress["live_flows"] += 1
+        side, stage = flows.side_of(flow, packet), flow["stage"]
+        if flow["ended"] and now - flow["last"] > at.FLOW_SETTLE_S:
+            flows.finish_head(rows, slot, heads, progress)
+        if not flow["head_done"]:
+            flows.extend_head(flow, packet, side)
+        flows.advance(flow, packet, side)
+        flow["packets"] += 1
+        flow["last"] = now
+        settling = flow["ended"] and not flow["head_done"]
+        due[slot] = now + (at.FLOW_SETTLE_S if settling else at.FLOW_IDLE_S)
+
+        record = ring[flow["record"] % len(ring)]
+        is_open = flow["record"] >= 0 and record["serial"] == flow["record"]
+        is_reply = side != flow["watched"]
+        is_seen = packet["weight"] > 0 and not discovery
+        is_new = is_seen and not is_reply and (not is_open or records.is_full(record, packet))
+        if is_new:
+            unjudged = min(record["sent"], at.RECORD_PACKETS) if is_open else 1.0
+            record = ring[progress["records"] % len(ring)]
+            records.open_record(record, progress["records"], flow, packet)
+            record["history"] = history.history_of(facts, flow, packet, secret)
+            records.add_packet(record, flow, packet, False)
+            progress["records"] += 1
+            for grouping in (at.BY_DESTINATION, at.BY_SOURCE):
+                window = windows.window_key(record, grouping, secret)
+                if windows.link(chains, ring, record, window, grouping, unjudged):
+                    snapshot = snapshots[progress["snapshots"]]
+                    snapshot["key"] = window
+                    windows.draw(snapshot, ring, record["serial"], grouping)
+                    progress["snapshots"] += 1
+        elif is_seen and is_open:
+            records.add_packet(record, flow, packet, is_reply)
+
+        two_way = at.ESTABLISHED if flow["from_syn"] else at.ANSWERED
+        if flow["stage"] >= two_way and (is_new or stage < two_way):
+            history.note_exchange(facts, flow, now, secret)
+            if stage < two_way and (is_new or is_open):
+                windows.complete(chains, record, secret)
+        if flow["packets"] == at.HEAD:
+            flows.finish_head(rows, slot, heads, progress)
+    return len(packets)

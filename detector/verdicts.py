@@ -1,0 +1,36 @@
+"""Ask a bundle about what the engine saw. Loads no Numba, so that workers stay small."""
+
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from detector.bundle import Bundle
+from detector.flow_image import flow_images
+from detector.packets import Rows
+
+
+class Snapshots(NamedTuple):
+    """What became due in the engine."""
+
+    windows: Rows  # of SNAPSHOT, in order of time
+    heads: Rows  # of FLOW, ready for their flow images
+
+    def __bool__(self) -> bool:
+        return bool(len(self.windows) or len(self.heads))
+
+    def inputs(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+        """All that `judge` needs of them."""
+        return self.windows["image"], self.heads["sizes"], self.heads["gaps_s"]
+
+
+class Verdicts(NamedTuple):
+    """One row for each row of a `Snapshots`."""
+
+    windows: Rows  # of WINDOW_VERDICT
+    heads: Rows  # of FLOW_VERDICT
+
+
+def judge(
+    bundle: Bundle, windows: NDArray[Any], sizes: NDArray[Any], gaps_s: NDArray[Any]
+) -> Verdicts:
+    return Verdicts(bundle.judge_windows(windows), bundle.judge_flows(flow_images(sizes, gaps_s)))

@@ -1,0 +1,1 @@
+"""The network that judges windows, its data and its training."""
