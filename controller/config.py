@@ -1,0 +1,131 @@
+"""The one optional config file: TOML, with the policy's settings at its top level."""
+
+import difflib
+import os
+import tomllib
+from ipaddress import IPv4Address
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from pydantic import (
+    BaseModel,
+    Field,
+    HttpUrl,
+    IPvAnyAddress,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+
+from controller.network.settings import NetworkSettings
+from controller.policy.settings import Label, PolicySettings, Section
+from detector.errors import InputError
+
+CONFIG_VARIABLE = "FLOODWALL_CONFIG"
+MAX_BYTES = 1 << 20
+PATH_KEYS = ("bundle", "key", "certificate", "authority")
+"""Relative to the config file."""
+WORD_KEYS = ("mode", "action", "labels", "log")
+"""Their values are words of ours, in any letter case."""
+
+
+class Api(Section):
+    listen: IPvAnyAddress = IPv4Address("127.0.0.1")
+    port: int | None = Field(None, ge=1, le=65535)
+    host_names: tuple[str, ...] = ()
+    """Names by which browsers reach it, besides localhost."""
+
+
+class History(Section):
+    incidents: int = Field(100_000, ge=1)
+    days: float = Field(90, gt=0)
+
+
+class Webhook(Section):
+    url: HttpUrl
+    labels: frozenset[Label] = frozenset(get_args(Label))
+
+
+class Config(PolicySettings):
+    bundle: Path | None = None
+    workers: int = Field(1, ge=1, le=64)
+    log: Literal["text", "json"] = "text"
+    network: NetworkSettings = Field(NetworkSettings(), validate_default=True)
+    api: Api = Api()
+    history: History = History()
+    webhook: Webhook | None = None
+
+    @property
+    def policy(self) -> PolicySettings:
+        return PolicySettings(**{name: getattr(self, name) for name in PolicySettings.model_fields})
+
+    @field_validator("network")
+    @classmethod
+    def _with_uplinks(cls, network: NetworkSettings, info: ValidationInfo) -> NetworkSettings:
+        uplinks = network.uplinks | {port.ingress for port in info.data.get("uplinks", ())}
+        return network.model_copy(update={"uplinks": uplinks})
+
+
+def current_config() -> Config:
+    """The file that the environment names, or else the defaults."""
+    path = os.environ.get(CONFIG_VARIABLE)
+    return read_config(Path(path)) if path else Config()
+
+
+def read_config(path: Path) -> Config:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
+            raise InputError(f"{path} is larger than a config may be (1 MB)")
+        return Config.model_validate(_normalised(tomllib.loads(text), "", path))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not TOML: {error}. Text goes in quotes, and a comment starts with #"
+        ) from error
+    except ValidationError as error:
+        raise InputError(f"{path}: {describe(error, Config)}") from error
+
+
+def describe(error: ValidationError, model: type[BaseModel]) -> str:
+    """The first fault in one line that names its key."""
+    first = error.errors()[0]
+    steps = (f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
+    key, fault = "".join(steps).lstrip("."), first["msg"].removeprefix("Value error, ")
+    if first["type"] == "extra_forbidden":
+        name, places = str(first["loc"][-1]), _key_places(model)
+        near = difflib.get_close_matches(name, places, 1)
+        if name in places:
+            return f"{key}: unknown key here; it belongs {places[name]}"
+        return f"{key}: unknown key" + (f"; did you mean {near[0]}?" if near else "")
+    if not isinstance(first["input"], dict):
+        fault += f" (found {first['input']!r:.60})"
+    return f"{key}: {fault}" if key else fault
+
+
+def _key_places(model: type[BaseModel]) -> dict[str, str]:
+    schema = model.model_json_schema()
+    inner = (
+        name for part in schema.get("$defs", {}).values() for name in part.get("properties", ())
+    )
+    top = dict.fromkeys(schema["properties"], "above the first [section]")
+    return dict.fromkeys(inner, "in another section") | top
+
+
+def _normalised(value: Any, key: str, path: Path) -> Any:
+    if isinstance(value, dict):
+        table = {}
+        for spelling, item in value.items():
+            if (name := spelling.lower().replace("-", "_")) in table:
+                raise InputError(f"{path}: {name} is given twice")
+            table[name] = _normalised(item, name, path)
+        return table
+    if isinstance(value, list):
+        return [_normalised(item, key, path) for item in value]
+    if isinstance(value, str) and key in PATH_KEYS:
+        return path.absolute().parent / Path(value).expanduser()
+    return value.strip().lower() if isinstance(value, str) and key in WORD_KEYS else value

@@ -1,0 +1,1 @@
+"""What `floodwall scan` makes of a capture: its result, its flows and its report."""
