@@ -1,0 +1,1 @@
+"""The running controller: sockets and timers around the network and the defence."""

@@ -1,0 +1,149 @@
+"""Joins the switches to the defence and its workers, on the framework's green threads."""
+
+import contextlib
+import logging
+import select
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from controller.defence import Defence
+from controller.live.connection import Connection, hub
+from controller.network.core import NO_PORTS, Network
+from controller.network.openflow.framing import Framer
+from controller.network.settings import NetworkSettings
+from controller.policy.settings import PolicySettings
+from detector.bundle import Bundle
+from detector.capture.decode import decode
+from detector.packets import Packets, blank, join
+from detector.pool import Pool
+
+log = logging.getLogger(__name__)
+TICK_S = 1.0
+
+
+class Runtime:
+    """Green threads switch only where they wait, so any of them may call any method."""
+
+    def __init__(
+        self, bundle: Path | None, workers: int, policy: PolicySettings, network: NetworkSettings
+    ) -> None:
+        self.defence = Defence(Bundle.load(bundle), policy)
+        self.pool = Pool(self.defence.bundle.path, workers)
+        self.network = Network(network, self.defence)
+        self._datapaths: dict[int, Any] = {}
+        self._arrived: list[Packets] = []
+        self._wake = hub.Queue()
+        self._tick_at = 0.0
+        self._maintain_at = 0.0
+        self._retired: list[Pool] = []
+        self._warm_up()
+
+    def start(self, on_ready: Callable[[], None]) -> None:
+        self._on_ready: Callable[[], None] | None = on_ready
+        for step in (self._serve_packets, self._serve_workers):
+            hub.spawn(_forever, step)
+
+    def close(self) -> None:
+        self.pool.close()
+
+    def reload(
+        self, bundle: Path | None, workers: int, policy: PolicySettings, network: NetworkSettings
+    ) -> None:
+        """Raises InputError, and changes nothing, if the bundle is bad. Listeners stay."""
+        loaded = Bundle.load(bundle)
+        loaded.check()
+        pool = Pool(loaded.path, workers)
+        pool.counts = self.pool.counts
+        self._retired.append(self.pool)  # closed by the thread that waits on its sockets
+        self.pool = pool
+        self.defence.reconfigure(loaded, policy, time.time())
+        self.network.context.settings = network
+        self.network.topology.changed.update(self.network.switches)
+        self.push()
+
+    def push(self) -> None:
+        """Send the defence's changes, and whatever else is due, to the switches."""
+        now = time.time()
+        self.network.apply(self.defence.changes(), now)
+        for dpid, data in self.network.flush(now).items():
+            datapath = self._datapaths[dpid]
+            datapath.socket.post(datapath, data)
+
+    def counters(self) -> dict[str, int]:
+        """Totals since the start, but for `live_flows`."""
+        return {**self.network.context.totals, **self.defence.counters(), **self.pool.counts}
+
+    def connected(self, datapath: Any) -> None:
+        dpid, connection = datapath.id, datapath.socket
+        host, port = datapath.address[:2]
+        if not self.network.connect(dpid, f"{host}:{port}", time.time()):
+            connection.hang_up()
+            return
+        if earlier := self._datapaths.get(dpid):
+            earlier.socket.hang_up()
+        self._datapaths[dpid] = datapath
+        connection.on_read = partial(self._read, dpid)
+        self.push()
+
+    def disconnected(self, datapath: Any) -> None:
+        connection: Connection = datapath.socket
+        connection.hang_up()
+        if self._datapaths.get(datapath.id) is datapath:
+            del self._datapaths[datapath.id]
+            self.network.disconnect(datapath.id)
+
+    def _warm_up(self) -> None:
+        """Load or compile the per-packet loops now, so that no packet waits for that."""
+        packets = Framer().feed(b"")[0]
+        decode(np.zeros(0, np.uint8), [], [], [])
+        self.network.hosts.observe(packets, 0, NO_PORTS)
+        self.defence.observe(blank(1))
+        self.defence.tick(time.time())
+
+    def _read(self, dpid: int, packets: Packets, messages: list[bytes]) -> None:
+        if len(tapped := self.network.receive(dpid, packets, messages, time.time())):
+            self._arrived.append(tapped)
+        if self._wake.empty():
+            self._wake.put(None)
+
+    def _serve_packets(self) -> None:
+        """One batch of what every switch has sent since the last."""
+        wait_s = min(self._tick_at - time.monotonic(), self.network.due_at - time.time())
+        with contextlib.suppress(hub.QueueEmpty):
+            self._wake.get(timeout=max(wait_s, 0.001))
+        if self._arrived:
+            batches, self._arrived = self._arrived, []
+            self.pool.submit(self.defence.observe(join(batches)))
+        if time.monotonic() >= self._tick_at:
+            self._tick_at = time.monotonic() + TICK_S
+            self.network.tick(time.time())
+            self.pool.submit(self.defence.tick(time.time()))
+        self.push()
+
+    def _serve_workers(self) -> None:
+        select.select(self.pool.sockets(), [], [], TICK_S)
+        for snapshots, verdicts in self.pool.collect():
+            self.defence.conclude(snapshots, verdicts, time.time())
+        self.push()
+        while self._retired:
+            self._retired.pop().close()
+        if time.monotonic() >= self._maintain_at:
+            self._maintain_at = time.monotonic() + TICK_S
+            self.pool.maintain()
+        if self._on_ready and self.pool.ready:
+            self._on_ready()
+            self._on_ready = None
+
+
+def _forever(step: Callable[[], None]) -> None:
+    while True:
+        try:
+            step()
+        except Exception:
+            log.exception("Unexpected error; carrying on")
+            hub.sleep(0.1)

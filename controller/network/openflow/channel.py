@@ -1,0 +1,101 @@
+"""One switch's outgoing messages, and the answers and errors that come back for them by xid."""
+
+import struct
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from controller.network.openflow.messages import PROTOCOL, Malformed, Message, ofp, parser, unpack
+
+HEADER = struct.Struct("!BB2xI")
+TWO_SHORTS = struct.Struct("!HH")
+MAX_AWAITED = 16_384
+MAX_REPLY_BYTES = 32 << 20
+REPLIES = (ofp.OFPT_FEATURES_REPLY, ofp.OFPT_BARRIER_REPLY, ofp.OFPT_ROLE_REPLY)
+
+
+class Refusal(NamedTuple):
+    kind: int
+    code: int
+
+    def __str__(self) -> str:
+        return str(ofp.ofp_error_code_to_str(self.kind, self.code))
+
+
+TABLE_FULL = Refusal(ofp.OFPET_FLOW_MOD_FAILED, ofp.OFPFMFC_TABLE_FULL)
+
+
+@dataclass(slots=True)
+class _Awaited:
+    on_reply: Callable[[bytes], object] | None
+    on_refusal: Callable[[Refusal], object] | None
+    body: bytearray = field(default_factory=bytearray)
+
+
+class Channel:
+    def __init__(self) -> None:
+        self.outbox = bytearray()
+        self._xid = 0
+        self._awaited: OrderedDict[int, _Awaited] = OrderedDict()
+
+    def send(
+        self,
+        message: Message,
+        on_reply: Callable[[bytes], object] | None = None,
+        on_refusal: Callable[[Refusal], object] | None = None,
+    ) -> None:
+        """`on_reply` gets the reply without its headers, and all parts of it joined."""
+        self._xid = self._xid % ofp.MAX_XID + 1
+        message.xid = self._xid
+        message.serialize()
+        self.outbox += message.buf
+        if on_reply or on_refusal:
+            self._awaited[self._xid] = _Awaited(on_reply, on_refusal)
+            if len(self._awaited) > MAX_AWAITED:
+                self._awaited.popitem(last=False)
+
+    def barrier(self, then: Callable[[], object] | None = None) -> None:
+        """The switch finishes everything sent so far before it starts on anything later."""
+        sent = self._xid
+
+        def passed(_: bytes) -> None:
+            # Silence is success: whatever was not refused by now never will be.
+            while self._awaited:
+                xid, oldest = next(iter(self._awaited.items()))
+                if xid > sent or oldest.on_reply:
+                    break
+                del self._awaited[xid]
+            if then:
+                then()
+
+        self.send(parser.OFPBarrierRequest(PROTOCOL), passed)
+
+    def drain(self) -> bytes:
+        data = bytes(self.outbox)
+        self.outbox.clear()
+        return data
+
+    def receive(self, message: bytes) -> None:
+        _, kind, xid = HEADER.unpack_from(message)
+        awaited, body = self._awaited.get(xid), message[HEADER.size :]
+        if awaited is None:
+            return
+        if kind == ofp.OFPT_ERROR:
+            del self._awaited[xid]
+            if awaited.on_refusal:
+                awaited.on_refusal(Refusal(*unpack(TWO_SHORTS, body)))
+            return
+        if kind == ofp.OFPT_MULTIPART_REPLY:
+            awaited.body += body[8:]
+            if len(awaited.body) > MAX_REPLY_BYTES:
+                del self._awaited[xid]
+                raise Malformed
+            if unpack(TWO_SHORTS, body)[1] & ofp.OFPMPF_REPLY_MORE:
+                return
+            body = bytes(awaited.body)
+        elif kind not in REPLIES:
+            return
+        del self._awaited[xid]
+        if awaited.on_reply:
+            awaited.on_reply(body)

@@ -1,0 +1,84 @@
+"""Cuts a switch's byte stream into messages, and its packet-ins straight into packet rows.
+
+The framework builds objects for each message, which limits it to some 27,000 a second.
+"""
+
+import numpy as np
+
+from detector.capture.decode import Bytes, Integers, decode
+from detector.jit import kernel
+from detector.packets import Packets, blank
+
+VERSION, PACKET_IN = 4, 10
+HEADER = 8
+MATCH_AT = 24  # in a packet-in
+IN_PORT = 0x80000004  # the header of that match field
+START, LENGTH, WIRE_LENGTH, PORT = range(4)
+NOTHING = blank(0)
+
+
+class BrokenStream(Exception):
+    """A message is shorter than its own header, so the next one cannot be found."""
+
+
+class Framer:
+    def __init__(self) -> None:
+        self._tail = b""
+
+    def feed(self, data: bytes) -> tuple[Packets, list[bytes]]:
+        """The packet-ins that `data` completes, with their ports, and the other messages."""
+        data = self._tail + data
+        buffer = np.frombuffer(data, np.uint8)
+        frames, others, used = _split(buffer)
+        if used < 0:
+            raise BrokenStream
+        self._tail = data[used:]
+        messages = [data[start:end] for start, end in others.tolist()]
+        if not frames.size:
+            return NOTHING, messages
+        packets = decode(buffer, frames[START], frames[LENGTH], frames[WIRE_LENGTH])
+        packets["port"] = frames[PORT]
+        return packets, messages
+
+
+@kernel
+def _split(data: Bytes) -> tuple[Integers, Integers, int]:
+    frames = np.empty((4, len(data) // MATCH_AT), np.int64)
+    others = np.empty((len(data) // HEADER, 2), np.int64)
+    frame_count = other_count = at = 0
+    while at + HEADER <= len(data):
+        end = at + _short(data, at + 2)
+        if end < at + HEADER:
+            return frames[:, :0], others[:0], -1
+        if end > len(data):
+            break
+        if data[at] != VERSION or data[at + 1] != PACKET_IN:
+            others[other_count, 0], others[other_count, 1] = at, end
+            other_count += 1
+        elif at + MATCH_AT + 4 <= end:
+            match = at + MATCH_AT
+            match_length = _short(data, match + 2)
+            start = match + (match_length + 7) // 8 * 8 + 2
+            port = _in_port(data, match + 4, match + match_length) if start <= end else 0
+            if port:
+                frames[START, frame_count] = start
+                frames[LENGTH, frame_count] = end - start
+                frames[WIRE_LENGTH, frame_count] = _short(data, at + 12)
+                frames[PORT, frame_count] = port
+                frame_count += 1
+        at = end
+    return frames[:, :frame_count], others[:other_count], at
+
+
+@kernel
+def _in_port(data: Bytes, at: int, end: int) -> int:
+    while at + 8 <= end:
+        if _short(data, at) << 16 | _short(data, at + 2) == IN_PORT:
+            return _short(data, at + 4) << 16 | _short(data, at + 6)
+        at += 4 + data[at + 3]
+    return 0
+
+
+@kernel
+def _short(data: Bytes, at: int) -> int:
+    return np.int64(data[at]) << 8 | np.int64(data[at + 1])  # type: ignore[return-value]

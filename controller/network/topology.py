@@ -1,0 +1,228 @@
+"""Which ports lead to hosts and which to switches; the flood tree; the shortest paths.
+
+1. A port that comes up is held: the switch drops whatever enters it but LLDP.
+2. It sends a probe with a new secret token. If that arrives at another port, the two are a link.
+3. Otherwise the port becomes an edge port, flooded to and tapped.
+4. If an edge port's token turns up elsewhere, the port is only held and probed again. Two hosts
+   could have passed that token through the network; through a held port they cannot.
+5. A link whose probes stop falls silent: it stays shut until they return or the port goes down.
+"""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+import networkx as nx
+
+from controller.network.context import Context
+from controller.network.openflow.messages import PortDescription, ofp
+from controller.network.probes import new_token
+from controller.rules import Ingress
+
+log = logging.getLogger(__name__)
+HOLD_S = 0.1  # after the switch has confirmed that the probe left
+MAX_HOLD_S = 2.0
+LINK_EVERY, EDGE_EVERY, PATIENCE = 3, 30, 10  # ticks
+MAX_PORTS = 4096  # of one switch
+
+
+class State(StrEnum):
+    DOWN = auto()
+    HELD = auto()
+    EDGE = auto()
+    LINK = auto()
+    SILENT = auto()
+
+
+@dataclass(slots=True)
+class Port:
+    name: str
+    state: State = State.DOWN
+    peer: Ingress | None = None  # also None on a link that was read back and not yet heard
+    on_tree: bool = False
+    token: int = 0
+    since: int = 0  # the tick of its last change, or of its link's last probe
+
+    @property
+    def floods(self) -> bool:
+        return self.state is State.EDGE or (self.state is State.LINK and self.on_tree)
+
+
+class Topology:
+    def __init__(self, context: Context) -> None:
+        self.ports: dict[int, dict[int, Port]] = {}
+        self.held: dict[Ingress, float] = {}  # until when
+        # Work for the caller, which clears each.
+        self.changed: set[int] = set()
+        self.to_probe: set[Ingress] = set()
+        self.vacated: set[Ingress] = set()  # ports whose hosts are gone
+        self._context = context
+        self._tokens: dict[int, Ingress] = {}
+        self._unheard: set[Ingress] = set()
+        self._next_hops: dict[int, dict[int, int]] = {}  # by destination, then by switch
+        self._stale = False
+        self._ticks = 0
+
+    @property
+    def settled(self) -> bool:
+        """False while switches still forward along links that we have not yet rediscovered."""
+        return not self._unheard
+
+    def port(self, ingress: Ingress) -> Port | None:
+        return self.ports.get(ingress.dpid, {}).get(ingress.port)
+
+    def is_edge(self, ingress: Ingress) -> bool:
+        port = self.port(ingress)
+        return port is not None and port.state is State.EDGE
+
+    def links(self) -> Iterator[tuple[Ingress, Ingress]]:
+        for ingress, port in self._all():
+            if port.peer and ingress < port.peer:
+                yield ingress, port.peer
+
+    def next_hop(self, dpid: int, to: Ingress) -> int | None:
+        return to.port if dpid == to.dpid else self._next_hops.get(to.dpid, {}).get(dpid)
+
+    def join(
+        self, dpid: int, ports: list[PortDescription], found: dict[int, State], floods: set[int]
+    ) -> None:
+        """`found` and `floods` are how the switch's own entries treat its ports."""
+        for number in self.ports.setdefault(dpid, {}).keys() - {port.number for port in ports}:
+            self.remove(Ingress(dpid, number))
+        for description in ports:
+            ingress = Ingress(dpid, description.number)
+            self.describe(dpid, description)
+            port, state = self.port(ingress), found.get(ingress.port, State.HELD)
+            if port is None or port.state in (State.DOWN, state) or self._is_uplink(ingress):
+                continue
+            self._set(ingress, state)
+            if state is State.LINK:
+                port.on_tree = ingress.port in floods
+                self._unheard.add(ingress)
+        self.changed.add(dpid)
+        self._stale = True
+
+    def leave(self, dpid: int) -> None:
+        for number in list(self.ports.get(dpid, ())):
+            self.remove(Ingress(dpid, number))
+        self.ports.pop(dpid, None)
+
+    def describe(self, dpid: int, description: PortDescription) -> None:
+        number, name, up = description
+        ports, ingress = self.ports[dpid], Ingress(dpid, number)
+        if number not in ports:
+            if len(ports) >= MAX_PORTS or not (0 < number <= ofp.OFPP_MAX or _is_local(ingress)):
+                return
+            ports[number] = Port(name)
+            self.changed.add(dpid)
+        if up == (ports[number].state is State.DOWN):
+            awake = State.EDGE if self._is_uplink(ingress) else State.HELD
+            self._set(ingress, awake if up else State.DOWN)
+
+    def remove(self, ingress: Ingress) -> None:
+        if self.port(ingress):
+            self._set(ingress, State.DOWN)
+            del self.ports[ingress.dpid][ingress.port]
+
+    def probe_left(self, ingress: Ingress, token: int) -> None:
+        if ingress in self.held and self._tokens.get(token) == ingress:
+            self.held[ingress] = min(self.held[ingress], self._context.now + HOLD_S)
+
+    def hear(self, token: int, at: Ingress) -> None:
+        origin, arrival = self._tokens.get(token), self.port(at)
+        if origin in (None, at) or not arrival or arrival.state is State.DOWN:
+            return
+        assert origin is not None
+        departure = self.ports[origin.dpid][origin.port]
+        if self._is_uplink(at):
+            return
+        if departure.state is State.EDGE:
+            self._set(origin, State.HELD)
+            return
+        if departure.peer != at:
+            for end in (origin, at):
+                self._set(end, State.LINK)
+            departure.peer, arrival.peer = at, origin
+            log.info("Link up: %s to %s", *sorted((origin, at)))
+        departure.since = arrival.since = self._ticks
+
+    def open_due(self) -> None:
+        for ingress in [port for port, until in self.held.items() if until <= self._context.now]:
+            self._set(ingress, State.EDGE)
+
+    def tick(self) -> None:
+        self._ticks += 1
+        for ingress, port in self._all():
+            age = self._ticks - port.since
+            if port.state is State.LINK and age > PATIENCE:
+                self._set(ingress, State.SILENT)
+            elif port.state is State.EDGE:
+                if age < LINK_EVERY or self._ticks % EDGE_EVERY == 0:
+                    self.to_probe.add(ingress)
+            elif port.peer is None or (ingress < port.peer and self._ticks % LINK_EVERY == 0):
+                self.to_probe.add(ingress)
+
+    def plan(self) -> bool:
+        """Recompute the tree and the paths if they are out of date, and say so."""
+        if not (self._stale and self.settled):
+            return False
+        self._stale = False
+        graph = nx.Graph()
+        graph.add_nodes_from(self.ports)
+        links = [(a, b) for a, b in self.links() if a.dpid != b.dpid]
+        # Links of the present tree come last, so that they win over parallel ones, and cost least.
+        for a, b in sorted(links, key=self._on_tree):
+            ends = {a.dpid: a.port, b.dpid: b.port}
+            graph.add_edge(a.dpid, b.dpid, ends=ends, weight=0 if self._on_tree((a, b)) else 1)
+        tree = {
+            end for *_, link in nx.minimum_spanning_edges(graph) for end in link["ends"].items()
+        }
+        for ingress, port in self._all():
+            if port.on_tree != (ingress in tree):
+                port.on_tree = ingress in tree
+                self.changed.add(ingress.dpid)
+        self._next_hops = {
+            to: {at: graph[at][via]["ends"][at] for via, at in nx.bfs_edges(graph, to)}
+            for to in graph
+        }
+        return True
+
+    def _on_tree(self, link: tuple[Ingress, Ingress]) -> bool:
+        return all(self.ports[dpid][number].on_tree for dpid, number in link)
+
+    def _is_uplink(self, ingress: Ingress) -> bool:
+        return ingress in self._context.settings.uplinks or _is_local(ingress)
+
+    def _all(self) -> Iterator[tuple[Ingress, Port]]:
+        for dpid, ports in self.ports.items():
+            for number, port in ports.items():
+                yield Ingress(dpid, number), port
+
+    def _set(self, ingress: Ingress, state: State) -> None:
+        port = self.ports[ingress.dpid][ingress.port]
+        self._stale |= State.LINK in (state, port.state)
+        if peer := port.peer:
+            log.warning("Link down: %s to %s", *sorted((ingress, peer)))
+            port.peer = self.ports[peer.dpid][peer.port].peer = None
+            self._set(peer, State.SILENT)
+        self.held.pop(ingress, None)
+        self._unheard.discard(ingress)
+        if state in (State.DOWN, State.HELD):
+            self._tokens.pop(port.token, None)
+            port.token = 0
+        if state is State.HELD:
+            self.held[ingress] = self._context.now + MAX_HOLD_S
+        if state is not State.DOWN and not port.token and not self._is_uplink(ingress):
+            port.token = new_token()
+            self._tokens[port.token] = ingress
+        if state in (State.DOWN, State.LINK):
+            self.vacated.add(ingress)
+        port.state, port.since = state, self._ticks
+        port.on_tree &= state is State.LINK
+        self.changed.add(ingress.dpid)
+        self.to_probe.add(ingress)
+
+
+def _is_local(ingress: Ingress) -> bool:
+    return bool(ingress.port == ofp.OFPP_LOCAL)
