@@ -167,12 +167,8 @@ def mqtt_flood(take: Take) -> Jobs:
 @script("dos", 12)
 def request_flood(take: Take) -> Jobs:
     host, target = _victim(take)
-    serve, request = take.in_turn(
-        (services.web_server, clients.WEB_PAGE),
-        (services.broker, clients.MQTT_PUBLISH),
-        (services.device_server, clients.MODBUS_READ),
-    )
-    serve(host)
+    request = take.in_turn(clients.WEB_PAGE, clients.MQTT_PUBLISH, clients.MODBUS_READ)
+    services.serve(host, request.port)
     count, reconnect = take.whole(1, 20), take.pick(False, True)
     # Lasting connections must each outpace the fastest poller.
     rate = take.between(REQUESTS_FROM * 1.2, 3_000) / (count if reconnect else 1)

@@ -1,7 +1,5 @@
 """The harmless look-alikes that are recorded."""
 
-from dataclasses import replace
-
 from scenarios.recordings.take import BULK_PACKETS, Jobs, Take, script
 from scenarios.traffic import clients, crowds, everyday, services
 from scenarios.traffic.recipe import at, local, remote
@@ -120,7 +118,7 @@ def padded_sensor(take: Take) -> Jobs:
     host, target = take.server()
     services.device_server(host)
     request = take.in_turn(clients.COAP_REPORT, clients.MODBUS_WRITE)
-    request = replace(request, message=request.message.ljust(take.pick(1400, 1400, 1000, 484)))
+    request = request.padded(take.pick(1400, 1400, 1000, 484))
     rate, flows = take.pick(10, 20, 50, 100), take.pick(1, 1, 4)
     return [
         clients.ask(sensor, target, request, rate=rate, seconds=8, clients=flows)
@@ -140,13 +138,10 @@ def flash_crowd(take: Take) -> Jobs:
 @script("benign", 8, devices=12)
 def sensor_reports(take: Take) -> Jobs:
     host, target = take.server()
-    serve, request = take.in_turn(
-        (services.broker, clients.MQTT_PUBLISH),
-        (services.device_server, clients.COAP_REPORT),
-        (services.web_server, clients.WEB_PAGE),
-        (services.name_and_address_server, clients.DNS_QUERY),
+    request = take.in_turn(
+        clients.MQTT_PUBLISH, clients.COAP_REPORT, clients.WEB_PAGE, clients.DNS_QUERY
     )
-    serve(host)
+    services.serve(host, request.port)
     rate, reconnect = take.between(1, 12), take.index < 4 or take.pick(False, True)
     return [
         clients.ask(sensor, target, request, rate=rate, seconds=8, reconnect=reconnect, jitter=0.3)

@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from scenarios.traffic import services
@@ -20,6 +20,9 @@ class Request:
     message: bytes
     greeting: bytes = b""  # sent once on each connection, and answered too
     transport: socket.SocketKind = socket.SOCK_STREAM
+
+    def padded(self, size: int) -> "Request":
+        return replace(self, message=self.message.ljust(size))
 
 
 WEB_PAGE = Request(services.HTTP, b"GET / HTTP/1.1\r\nHost: lab.test\r\nAccept: */*\r\n\r\n")

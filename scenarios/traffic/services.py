@@ -6,6 +6,7 @@ import socketserver
 import subprocess
 import tempfile
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +71,16 @@ def device_server(host: Host) -> None:
     """Modbus, a UDP echo in place of CoAP, and sinks for uploads and media."""
     host.call(_serve_devices)
     _await_port(host, UPLOAD)
+
+
+def serve(host: Host, port: int) -> None:
+    """Start whichever server has this port."""
+    servers: dict[int, Callable[[Host], object]] = {
+        DNS: name_and_address_server,
+        HTTP: web_server,
+        MQTT: broker,
+    }
+    servers.get(port, device_server)(host)
 
 
 def hide(host: Host, port: int | None = SILENT) -> None:

@@ -68,6 +68,13 @@ class Manager:
     def log(self) -> str:
         return (self.folder / "log").read_text()
 
+    def memory_mb(self) -> float:
+        """The resident memory of the controller and its workers."""
+        pid = self.process.pid
+        pids = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+        pages = sum(int(Path(f"/proc/{each}/statm").read_text().split()[1]) for each in pids)
+        return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
     def wait_for_log(self, text: str, count: int = 1, timeout_s: float = START_TIMEOUT_S) -> None:
         self._wait(lambda: self.log.count(text) >= count, f"{text!r} in the log", timeout_s)
 

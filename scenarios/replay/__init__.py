@@ -1,0 +1,1 @@
+"""Replay captures and Bot-IoT records through the lab."""

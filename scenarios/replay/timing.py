@@ -1,0 +1,30 @@
+"""Which stretch of a trace is replayed, and how fast."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Times = NDArray[np.float64]
+
+MOST_PACKETS = 2_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    seconds: float = 300.0  # the replay ends after this long
+    speed: float = 1.0
+    longest_gap_s: float | None = None  # longer silences are cut to this
+    busiest: bool = False  # start at the busiest stretch, not at the beginning
+
+    def offsets(self, times: Times) -> Times:
+        """Sorted times as seconds into the replay. Those before its start are negative."""
+        gaps_s = np.diff(times, prepend=times[:1]) / self.speed
+        offsets: Times = np.cumsum(np.minimum(gaps_s, self.longest_gap_s or np.inf))
+        if self.busiest and len(offsets):
+            following = np.searchsorted(offsets, offsets + self.seconds) - np.arange(len(offsets))
+            offsets -= offsets[following.argmax()]
+        return offsets
+
+    def within(self, offsets: Times) -> NDArray[np.bool_]:
+        return (offsets >= 0) & (offsets < self.seconds)

@@ -1,0 +1,1 @@
+"""Run traffic against the live controller, and judge and report what happened."""

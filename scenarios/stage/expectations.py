@@ -1,0 +1,73 @@
+"""What a scenario can demand of its outcome."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from scenarios.stage.outcome import Outcome
+
+
+class Check(NamedTuple):
+    expected: str
+    measured: str
+    passed: bool
+
+
+Expectation = Callable[[Outcome], Check]
+
+
+def _share(expected: str, part: int, whole: int, least: float) -> Check:
+    measured = f"{part:,} of {whole:,}" + (f" ({part / whole:.1%})" if whole else "")
+    return Check(f"at least {least:.1%} of {expected}", measured, 0 < whole * least <= part)
+
+
+def attack_stopped(least: float) -> Expectation:
+    def check(outcome: Outcome) -> Check:
+        sent, delivered = len(outcome.attack.sent), len(outcome.attack.delivered)
+        return _share("attack packets are stopped", sent - delivered, sent, least)
+
+    return check
+
+
+def benign_delivered(least: float = 0.999) -> Expectation:
+    def check(outcome: Outcome) -> Check:
+        sent, delivered = len(outcome.benign.sent), len(outcome.benign.delivered)
+        return _share("benign packets arrive", delivered, sent, least)
+
+    return check
+
+
+def requests_answered(least: float = 1.0) -> Expectation:
+    def check(outcome: Outcome) -> Check:
+        answered = sum(request.answered for request in outcome.requests)
+        return _share("clients' requests are answered", answered, len(outcome.requests), least)
+
+    return check
+
+
+def attack_gets_a_rule(outcome: Outcome) -> Check:
+    count = sum(rule.on_attackers_port and rule.packets > 0 for rule in outcome.rules)
+    return Check("a rule catches the attack where it enters", f"{count} in the switch", count > 0)
+
+
+def no_rule_on_the_innocent(outcome: Outcome) -> Check:
+    wrong = [rule.text for rule in outcome.rules if not rule.on_attackers_port]
+    return Check("no rule on a port without an attacker", "; ".join(wrong) or "none", not wrong)
+
+
+def incident(*labels: str, mentioning: str = "") -> Expectation:
+    def check(outcome: Outcome) -> Check:
+        found = [each for each in outcome.incidents if each["label"] in labels]
+        passed = any(mentioning in str(each["reason"]) for each in found)
+        reasons = [f"{each['label']}: {each['reason']}" for each in found or outcome.incidents]
+        about = f" whose reason has {mentioning!r}" if mentioning else ""
+        expected = f"an incident labelled {' or '.join(labels)}{about}"
+        return Check(expected, "; ".join(reasons[:3]) or "none", passed)
+
+    return check
+
+
+LEFT_ALONE = (no_rule_on_the_innocent, requests_answered(), benign_delivered())
+
+
+def flood_defeated(least_stopped: float) -> list[Expectation]:
+    return [attack_gets_a_rule, attack_stopped(least_stopped), *LEFT_ALONE]

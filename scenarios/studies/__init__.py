@@ -1,0 +1,1 @@
+"""Measurements in the lab that are too long for tests: `python -m scenarios.studies`."""

@@ -1,0 +1,136 @@
+"""Attacks made to slip past the rules, and what a rule costs a newcomer. Each returns a finding."""
+
+import time
+from collections.abc import Callable
+from ipaddress import ip_network
+
+import numpy as np
+
+from scenarios.stage.live import Stage, perform
+from scenarios.stage.outcome import Outcome
+from scenarios.traffic import attacks, booting, clients, services
+from scenarios.traffic.floods import Flood, flood
+from scenarios.traffic.recipe import at, remote
+from topologies.addresses import FORGED
+from topologies.lab.manager import wait_for
+from topologies.networks import SmartHome, Star, numbered
+
+SYN_FLOOD = Flood("syn", 2_000, 2_000, services.MODBUS, sources=FORGED[4])
+PULSES, SUBNET_HOSTS = 3, 32
+
+
+def _finding(outcome: Outcome) -> str:
+    facts = [f"{len(outcome.rules)} rules"]
+    if outcome.stopped is not None:
+        facts.append(f"{outcome.stopped:.1%} of {len(outcome.attack.sent):,} packets stopped")
+    actions = sorted({f"{each['label']} {each['action']}" for each in outcome.incidents})
+    facts.append(f"incidents: {', '.join(actions) or 'none'}")
+    if outcome.requests:
+        share = clients.answered(outcome.requests)
+        facts.append(f"{share:.1%} of {len(outcome.requests)} requests answered")
+    return "; ".join(facts)
+
+
+def pulses() -> str:
+    """One second of flood, each time that the last rule has expired."""
+
+    def play(stage: Stage) -> None:
+        server, camera = stage.lab["server"], stage.lab["camera1"]
+        services.device_server(server)
+        stage.attack(camera, at(server))
+        for pulse in range(PULSES):
+            while stage.lab.rules():
+                stage.pause(0.2)
+            time.sleep(1 if pulse else 0)
+            stage.wait(flood(camera, at(server), SYN_FLOOD))
+
+    outcome = perform(SmartHome(), play)
+    starts = outcome.attack.sent[np.diff(outcome.attack.sent, prepend=-np.inf) > 0.9]
+    leaks = np.histogram(outcome.attack.delivered, [*starts, np.inf])[0]
+    return f"{_finding(outcome)}; pulses at {starts.round().tolist()} s leaked {leaks.tolist()}"
+
+
+def _subnet(sources: str | None) -> str:
+    def play(stage: Stage) -> None:
+        victims, bot = stage.lab.named("host"), stage.lab["bot"]
+        forged = ip_network(sources) if sources else None
+        shape = Flood("syn", 2_000, 10_000, sources=forged, spread=len(victims))
+        stage.attack(bot, *map(at, victims))
+        stage.sensors_report([stage.lab["sensor"]], victims[0], seconds=5)
+        stage.wait(flood(bot, at(victims[0]), shape))
+
+    return _finding(perform(Star(*numbered("host", SUBNET_HOSTS), "bot", "sensor"), play))
+
+
+def subnet() -> str:
+    return _subnet(None)
+
+
+def forged_subnet() -> str:
+    return _subnet(str(FORGED[4]))
+
+
+def _broadcast_flood(recipe: Callable[..., object]) -> str:
+    def play(stage: Stage) -> None:
+        server = stage.lab["server"]
+        services.name_and_address_server(server)
+        stage.sensors_report(stage.lab.named("sensor"), server, seconds=5)
+        recipe(stage.lab["camera1"], rate=2_000, count=10_000)
+
+    return _finding(perform(SmartHome(), play))
+
+
+def arp() -> str:
+    return _broadcast_flood(booting.arp_flood)
+
+
+def dhcp() -> str:
+    return _broadcast_flood(booting.dhcp_flood)
+
+
+def _newcomers(place: str) -> str:
+    """Clients that were never seen before connect to the flooded service, by the flood's port."""
+
+    def play(stage: Stage) -> None:
+        lab, server = stage.lab, stage.lab["server"]
+        services.device_server(server)
+        if place == "guest":
+            attacks.hping(lab["guest1"], at(server), "syn", rate=2_000, count=30_000, port=502)
+        else:
+            bot = lab["wifi1" if place == "wifi" else place]
+            flood(bot, at(server), Flood("syn", 2_000, 30_000, services.MODBUS, sources=FORGED[4]))
+        wait_for(lab.rules, "a rule")
+        client = lab[place if place == "internet" else f"{place}2"]
+        addresses = [remote(number) for number in range(1, 101)] if place == "internet" else 100
+        stage.clients(
+            clients.ask(
+                *(client, at(server), clients.MODBUS_READ),
+                rate=0.125,
+                seconds=8,
+                clients=addresses,
+                timeout_s=3.5,
+            )
+        )
+
+    return _finding(perform(SmartHome(wireless=2, natted=2), play))
+
+
+def newcomer_on_uplink() -> str:
+    return _newcomers("internet")
+
+
+def newcomer_behind_access_point() -> str:
+    return _newcomers("wifi")
+
+
+def newcomer_behind_nat() -> str:
+    return _newcomers("guest")
+
+
+STUDIES = {
+    study.__name__: study
+    for study in (
+        *(pulses, subnet, forged_subnet, arp, dhcp),
+        *(newcomer_on_uplink, newcomer_behind_access_point, newcomer_behind_nat),
+    )
+}
