@@ -5,11 +5,12 @@ import sys
 from typing import Any
 
 from controller import framework
+from controller.config import current_config
 from controller.live import listeners
 from controller.live.runtime import Runtime
 from controller.network.openflow.messages import ofp
-from controller.network.settings import NetworkSettings
-from controller.policy.settings import PolicySettings
+from controller.service.logs import format_logs
+from controller.service.server import serve
 from detector.errors import InputError
 
 log = logging.getLogger("controller.app")
@@ -23,8 +24,11 @@ class Floodwall(framework.app_class()):  # type: ignore[misc]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         try:
-            self._addresses = listeners.prepare(NetworkSettings())
-            self._runtime = Runtime(None, 1, PolicySettings(), NetworkSettings())
+            config = current_config()
+            format_logs(config.log)
+            self._addresses = listeners.prepare(config.network)
+            self._runtime = Runtime(config.bundle, config.workers, config.policy, config.network)
+            serve(config, self._runtime)
         except InputError as error:
             log.error("Error: %s", error)
             sys.exit(2)

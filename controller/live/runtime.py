@@ -6,17 +6,15 @@ import select
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from controller.config import Config
 from controller.defence import Defence
-from controller.live.connection import Connection, hub
+from controller.live.connection import hub
 from controller.network.core import NO_PORTS, Network
 from controller.network.openflow.framing import Framer
-from controller.network.settings import NetworkSettings
-from controller.policy.settings import PolicySettings
 from detector.bundle import Bundle
 from detector.capture.decode import decode
 from detector.packets import Packets, blank, join
@@ -29,12 +27,10 @@ TICK_S = 1.0
 class Runtime:
     """Green threads switch only where they wait, so any of them may call any method."""
 
-    def __init__(
-        self, bundle: Path | None, workers: int, policy: PolicySettings, network: NetworkSettings
-    ) -> None:
-        self.defence = Defence(Bundle.load(bundle), policy)
-        self.pool = Pool(self.defence.bundle.path, workers)
-        self.network = Network(network, self.defence)
+    def __init__(self, config: Config) -> None:
+        self.defence = Defence(Bundle.load(config.bundle), config.policy)
+        self.pool = Pool(self.defence.bundle.path, config.workers)
+        self.network = Network(config.network, self.defence)
         self._datapaths: dict[int, Any] = {}
         self._arrived: list[Packets] = []
         self._wake = hub.Queue()
@@ -51,18 +47,16 @@ class Runtime:
     def close(self) -> None:
         self.pool.close()
 
-    def reload(
-        self, bundle: Path | None, workers: int, policy: PolicySettings, network: NetworkSettings
-    ) -> None:
+    def reload(self, config: Config) -> None:
         """Raises InputError, and changes nothing, if the bundle is bad. Listeners stay."""
-        loaded = Bundle.load(bundle)
+        loaded = Bundle.load(config.bundle)
         loaded.check()
-        pool = Pool(loaded.path, workers)
+        pool = Pool(loaded.path, config.workers)
         pool.counts = self.pool.counts
         self._retired.append(self.pool)  # closed by the thread that waits on its sockets
         self.pool = pool
-        self.defence.reconfigure(loaded, policy, time.time())
-        self.network.context.settings = network
+        self.defence.reconfigure(loaded, config.policy, time.time())
+        self.network.context.settings = config.network
         self.network.topology.changed.update(self.network.switches)
         self.push()
 
@@ -91,9 +85,8 @@ class Runtime:
         self.push()
 
     def disconnected(self, datapath: Any) -> None:
-        connection: Connection = datapath.socket
-        connection.hang_up()
-        if self._datapaths.get(datapath.id) is datapath:
+        datapath.socket.hang_up()
+        if datapath in self._datapaths.values():
             del self._datapaths[datapath.id]
             self.network.disconnect(datapath.id)
 
