@@ -27,7 +27,7 @@ class Floodwall(framework.app_class()):  # type: ignore[misc]
             config = current_config()
             format_logs(config.log)
             self._addresses = listeners.prepare(config.network)
-            self._runtime = Runtime(config.bundle, config.workers, config.policy, config.network)
+            self._runtime = Runtime(config)
             serve(config, self._runtime)
         except InputError as error:
             log.error("Error: %s", error)

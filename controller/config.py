@@ -31,14 +31,14 @@ WORD_KEYS = ("mode", "action", "labels", "log")
 
 class Api(Section):
     listen: IPvAnyAddress = IPv4Address("127.0.0.1")
-    port: int | None = Field(None, ge=1, le=65535)
+    port: int | None = Field(default=None, ge=1, le=65535)
     host_names: tuple[str, ...] = ()
     """Names by which browsers reach it, besides localhost."""
 
 
 class History(Section):
-    incidents: int = Field(100_000, ge=1)
-    days: float = Field(90, gt=0)
+    incidents: int = Field(default=100_000, ge=1)
+    days: float = Field(default=90, gt=0)
 
 
 class Webhook(Section):
@@ -48,9 +48,9 @@ class Webhook(Section):
 
 class Config(PolicySettings):
     bundle: Path | None = None
-    workers: int = Field(1, ge=1, le=64)
+    workers: int = Field(default=1, ge=1, le=64)
     log: Literal["text", "json"] = "text"
-    network: NetworkSettings = Field(NetworkSettings(), validate_default=True)
+    network: NetworkSettings = Field(default=NetworkSettings(), validate_default=True)
     api: Api = Api()
     history: History = History()
     webhook: Webhook | None = None

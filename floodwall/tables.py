@@ -1,6 +1,7 @@
 """Tables for people. Cells are plain text, so nothing from a file or the network is markup."""
 
 import json
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -37,11 +38,11 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     console.print(table)
 
 
-def moment(time: float) -> str:
+def moment(epoch_s: float) -> str:
     try:
-        return f"{datetime.fromtimestamp(time):%Y-%m-%d %H:%M:%S}"
+        return f"{datetime.fromtimestamp(epoch_s):%Y-%m-%d %H:%M:%S}"
     except (ValueError, OverflowError):
-        return f"{time:.0f}"
+        return f"{epoch_s:.0f}"
 
 
 def duration(seconds: float) -> str:
@@ -58,7 +59,14 @@ def action(incident: Mapping[str, Any]) -> str:
     return name if incident["enforced"] or name == "alert" else f"would {name}"
 
 
-def print_rules(rules: Iterable[Mapping[str, Any]], now: float) -> None:
+def print_rules(rules: Sequence[Mapping[str, Any]], as_json: bool) -> None:
+    if as_json:
+        print_json(rules)
+        return
+    if not rules:
+        click.echo("No rules.")
+        return
+    now = time.time()
     rows = (
         (
             rule["id"],

@@ -91,10 +91,12 @@ function showRules(rules, now) {
   show(byId("rules"), table(rules, {
     Rule: (rule) => soft(String(rule.id)),
     Action: (rule) => pill(rule.rate ? `limit ${whole(rule.rate)}/s` : rule.action, TONES[rule.action]),
-    Traffic: (rule) => html("span", { title: rule.reason }, rule.scope),
+    Traffic: (rule) => html("span", { title: [rule.reason, ...rule.peers].join("\n") },
+      rule.scope, " ", rule.peers.length > 0 && soft(`${rule.peers.length} let past`)),
     Label: (rule) => pill(rule.label),
+    Switch: (rule) => html("span", { class: `key ${TONES[rule.state] ?? "grey"}`, title: rule.note }, rule.state),
     ">Packets": (rule) => whole(rule.packets),
-    ">Expires in": (rule) => duration(Math.max(1, rule.expires_at - now)),
+    ">Expires in": (rule) => rule.expires_at ? duration(Math.max(1, rule.expires_at - now)) : soft("never"),
     ">": (rule) => html("button", { "aria-label": `Release rule ${rule.id}`, onclick: () => release(rule) }, "Release"),
   }, "Nothing is blocked or limited.", (rule) => ({ "data-rule": rule.id })));
 }
@@ -118,13 +120,13 @@ function showNetwork(network, hostCount) {
   show(byId("topology"), topologyChart(network, (host) => tones[host.role], byId("topology")));
   byId("host-count").textContent = hostCount > SHOWN ? `the first ${SHOWN} of ${whole(hostCount)}` : "";
   show(byId("hosts"), table(network.hosts, {
-    Addresses: (host) => host.addresses.join(", "),
+    Address: (host) => host.address ?? soft("unknown"),
     MAC: (host) => host.mac,
     Switch: (host) => host.dpid,
     Port: (host) => host.port,
     "Device guess": (host) => host.device ? [host.device, " ", soft(percent(host.device_confidence))] : soft("none yet"),
-    ">": (host) => host.addresses.length > 0 &&
-      html("button", { "aria-label": `Block ${host.addresses[0]}`, onclick: () => openRuleDialog(host.addresses[0]) }, "Block…"),
+    ">": (host) => host.address &&
+      html("button", { "aria-label": `Block ${host.address}`, onclick: () => openRuleDialog(host.address) }, "Block…"),
   }, "No host has sent anything yet."));
 }
 
@@ -141,7 +143,7 @@ async function refresh() {
     const id = view.selected ?? page.incidents[0]?.id;
     const detail = id && await get(`incidents/${id}`).catch(() => { view.selected = null; });
     if (turn !== view.refreshes) return;
-    notify(view.complaint);
+    notify(view.complaint || (status.reload_error && `The last reload was refused: ${status.reload_error}`));
     showStatus(status, traffic);
     show(byId("traffic"), trafficChart(traffic, status.time - seconds, status.time, byId("traffic")));
     showRules(rules, status.time);

@@ -4,7 +4,7 @@
 
 const TONES = {
   dos: "red", ddos: "red", theft: "violet", scan: "amber", mutated: "blue", manual: "blue",
-  drop: "red", limit: "amber", allow: "green", enforce: "green", observe: "amber",
+  drop: "red", limit: "amber", installed: "green", failed: "red", enforce: "green", observe: "amber",
 };
 
 const byId = (id) => document.getElementById(id);

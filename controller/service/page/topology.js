@@ -55,7 +55,7 @@ function topologyChart({ switches, links, hosts }, toneOf, box) {
   const line = (a, b, style) => a && b && svg("line", { class: style, x1: a.x, y1: a.y, x2: b.x, y2: b.y });
   const hostMarks = leaves.map((leaf) => {
     const { host, x, y } = leaf;
-    const [tone, name, side] = [toneOf(host), host.addresses[0] ?? host.mac, x < width / 2 - 1 ? -1 : 1];
+    const [tone, name, side] = [toneOf(host), host.address ?? host.mac, x < width / 2 - 1 ? -1 : 1];
     const few = leaves.length <= MAX_NAMED_HOSTS;
     return [
       line(nodes.get(host.dpid), leaf, tone === "red" ? "link red" : "link"),

@@ -1,0 +1,123 @@
+"""The service around a running controller, apart from its sockets and timers."""
+
+import logging
+import time
+from importlib.metadata import version
+
+from controller import framework
+from controller.config import Config, current_config
+from controller.live.runtime import Runtime
+from controller.service import overview
+from controller.service.logs import format_logs
+from controller.service.manual import manual_rules
+from controller.service.recorder import Event, Recorder
+from controller.service.schema import NewRule, RuleView, Status
+from controller.service.store import Store
+from controller.service.traffic import Traffic
+from controller.service.webhook import Webhook
+from detector.errors import InputError
+
+VERSION = version("floodwall")
+SHED = ("shed_windows", "shed_flows", "shed_alerts", "evicted_flows")
+
+log = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(self, config: Config, runtime: Runtime, store: Store) -> None:
+        self.config, self.runtime, self.store = config, runtime, store
+        self.started_at = time.time()
+        self.reload_error: str | None = None
+        self.traffic = Traffic()
+        self.webhook = Webhook()
+        self.recorder = Recorder(runtime.defence, store, self.started_at)
+        self.recorder.subscribers.append(self._report)
+        self.recorder.restore_rules(self.started_at)
+        self._apply()
+
+    def tick(self, now: float) -> None:
+        self.traffic.read(self.runtime.counters(), now)
+        with self.store.transaction:
+            self.store.prune(self.config.history, now)
+
+    def reload(self) -> None:
+        """Read the config and the bundle again. If either is bad, both stay as they were."""
+        try:
+            config = current_config()
+            self.runtime.reload(config)
+        except InputError as error:
+            self.reload_error = str(error)
+            log.error("Reload refused, so nothing has changed: %s", error)
+            return
+        if _listeners(config) != _listeners(self.config):
+            log.warning("Changes to [api], and to where switches connect, wait for a restart")
+        self.config, self.reload_error = config, None
+        format_logs(config.log)
+        log.info("Reloaded the config and the bundle; the mode is %s", config.mode)
+
+    def status(self) -> Status:
+        runtime, counters = self.runtime, self.runtime.counters()
+        incidents = runtime.defence.incidents.values()
+        return Status(
+            version=VERSION,
+            framework=framework.PACKAGE.replace("_", "-"),
+            mode=runtime.defence.settings.mode,
+            bundle=str(runtime.defence.bundle.path),
+            time=time.time(),
+            started_at=self.started_at,
+            switches=len(runtime.network.connections),
+            hosts=len(runtime.network.hosts.all()),
+            rules=sum(incident.enforced for incident in incidents),
+            open_incidents=sum(incident.label != "manual" for incident in incidents),
+            incidents=self.store.count(),
+            flows=counters["live_flows"],
+            stopped_packets=counters.get("packets_stopped", 0),
+            shed=sum(counters.get(name, 0) for name in SHED),
+            reload_error=self.reload_error,
+            counters=counters,
+        )
+
+    def rules(self) -> list[RuleView]:
+        return overview.rules(self.runtime.network, self.runtime.defence, self.recorder.views)
+
+    def block(self, request: NewRule) -> list[RuleView]:
+        """All of the request's rules, or none."""
+        defence, now = self.runtime.defence, time.time()
+        wanted = manual_rules(request, self.runtime.network, now)
+        standing = sum(len(each.passes) + 1 for each in defence.incidents.values() if each.rule)
+        if standing + len(wanted) > defence.settings.caps.rules:
+            raise InputError(
+                f"{len(wanted)} more would exceed caps.rules ({defence.settings.caps.rules}): "
+                "name one port, release some rules, or raise the cap"
+            )
+        keys = [self.recorder.impose(rule, now).id for rule in wanted]
+        if not self._apply():
+            raise InputError("the rule is in force, but could not be stored: see the log")
+        views = {key: self.recorder.views[key] for key in reversed(keys)}
+        return overview.rules(self.runtime.network, defence, views)
+
+    def release(self, number: int) -> int | None:
+        """By an open incident's number, or its rule's id in the switch. Returns the former."""
+        for key, view in self.recorder.views.items():
+            if number in (view.id, key):
+                self.runtime.defence.release(key, time.time())
+                self._apply()
+                return view.id
+        return None
+
+    def _apply(self) -> bool:
+        self.runtime.push()
+        return self.recorder.record()
+
+    def _report(self, event: Event) -> None:
+        self.traffic.mark(event, time.time())
+        fields = {"event": event.kind, "incident": event.incident.model_dump()}
+        level = logging.WARNING if event.kind == "opened" else logging.INFO
+        log.log(level, "%s", event, extra={"fields": fields})
+        webhook = self.config.webhook
+        if webhook and event.incident.label in webhook.labels:
+            self.webhook.post(str(webhook.url), {"text": str(event), **fields})
+
+
+def _listeners(config: Config) -> object:
+    return config.api, config.network.listen, config.network.port, config.network.tls

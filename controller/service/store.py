@@ -1,0 +1,142 @@
+"""Incidents and manual rules in SQLite. What is committed outlives a killed process."""
+
+import sqlite3
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from controller.config import History
+from controller.rules import Scope
+from controller.service.incidents import Evidence, IncidentDetail, IncidentView
+from controller.service.schema import MAX_ID, IncidentPage, IncidentQuery
+from detector.errors import InputError
+
+VERSION = 1
+PRUNE_ROWS = 1000
+"""At a time, so that a lowered limit never holds up the controller."""
+SCHEMA = f"""
+BEGIN;
+CREATE TABLE incidents (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    key TEXT NOT NULL,  -- what it is known by after a restart
+    view TEXT NOT NULL,
+    label TEXT AS (json_extract(view, '$.label')) STORED,
+    ended_at REAL AS (json_extract(view, '$.ended_at')) STORED
+);
+CREATE INDEX incidents_by_label ON incidents (label);
+CREATE INDEX incidents_by_end ON incidents (ended_at);
+CREATE TABLE evidence (id INTEGER PRIMARY KEY REFERENCES incidents ON DELETE CASCADE, images TEXT);
+CREATE TABLE addresses (
+    id INTEGER REFERENCES incidents ON DELETE CASCADE, address TEXT, PRIMARY KEY (id, address)
+) WITHOUT ROWID;
+CREATE INDEX addresses_by_address ON addresses (address);
+CREATE TABLE manual_rules (scope TEXT PRIMARY KEY, rule TEXT NOT NULL);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class ManualRule:
+    scope: Scope
+    rate: int | None
+    reason: str
+    until: float | None
+
+
+MANUAL_RULE = TypeAdapter(ManualRule)
+
+
+class Store:
+    """Write inside `with store.transaction:`."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self.transaction = self._db = sqlite3.connect(path, timeout=1)
+            version = self._number("PRAGMA user_version")
+            if version > VERSION:
+                raise InputError(f"{path} is from a newer Floodwall: upgrade, or move it away")
+            self._db.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON"
+            )
+            if not version:
+                self._db.executescript(SCHEMA)
+        except sqlite3.Error as error:
+            raise InputError(f"{path}: {error}; move it away to start a new history") from error
+
+    def add(self, key: str, view: IncidentView, evidence: Evidence) -> IncidentView:
+        """Returns the view with the id that it was given."""
+        sql = "INSERT INTO incidents (key, view) VALUES (?, '{}')"
+        view = view.model_copy(update={"id": self._db.execute(sql, (key,)).lastrowid})
+        self.update(view)
+        images = evidence.model_dump_json()
+        self._db.execute("INSERT INTO evidence VALUES (?, ?)", (view.id, images))
+        addresses = {view.victim, *view.sources} - {None}
+        rows = ((view.id, address) for address in addresses)
+        self._db.executemany("INSERT INTO addresses VALUES (?, ?)", rows)
+        return view
+
+    def update(self, view: IncidentView) -> None:
+        sql = "UPDATE incidents SET view = ? WHERE id = ?"
+        self._db.execute(sql, (view.model_dump_json(), view.id))
+
+    def end_open(self, now: float) -> dict[str, IncidentView]:
+        """End what an earlier controller left open, and return that by key."""
+        rows = self._db.execute("SELECT key, view FROM incidents WHERE ended_at IS NULL")
+        views = {key: IncidentView.model_validate_json(view) for key, view in rows}
+        sql = "UPDATE incidents SET view = json_set(view, '$.ended_at', ?) WHERE ended_at IS NULL"
+        self._db.execute(sql, (now,))
+        return views
+
+    def prune(self, keep: History, now: float) -> None:
+        """Delete some of the ended incidents that are past either limit."""
+        newest = self._number("SELECT max(id) FROM incidents")
+        for which, bound in (
+            ("+ended_at IS NOT NULL AND id <= ?", newest - keep.incidents),
+            ("ended_at < ?", now - keep.days * 86400),
+        ):
+            chosen = f"SELECT id FROM incidents WHERE {which} LIMIT {PRUNE_ROWS}"
+            self._db.execute(f"DELETE FROM incidents WHERE id IN ({chosen})", (bound,))
+
+    def count(self) -> int:
+        return self._number("SELECT count(*) FROM incidents")
+
+    def page(self, query: IncidentQuery) -> IncidentPage:
+        conditions = {
+            "id < :before": True,
+            "label = :label": query.label,
+            "address = :address": query.address,
+            "ended_at IS NULL": query.open,
+        }
+        tables = "addresses CROSS JOIN incidents USING (id)" if query.address else "incidents"
+        where = " AND ".join(text for text, wanted in conditions.items() if wanted)
+        rows = self._db.execute(
+            f"SELECT view FROM {tables} WHERE {where} ORDER BY id DESC LIMIT :limit + 1",
+            dict(query) | {"before": MAX_ID if query.before is None else query.before},
+        )
+        views = [IncidentView.model_validate_json(view) for (view,) in rows]
+        older = views[-2].id if len(views) > query.limit else None
+        return IncidentPage(incidents=views[: query.limit], older=older)
+
+    def detail(self, number: int) -> IncidentDetail | None:
+        row = self._db.execute(
+            "SELECT json_set(view, '$.evidence', json(images)) "
+            "FROM incidents JOIN evidence USING (id) WHERE id = ?",
+            (number,),
+        ).fetchone()
+        return IncidentDetail.model_validate_json(row[0]) if row else None
+
+    def keep_rule(self, rule: ManualRule) -> None:
+        row = str(rule.scope), MANUAL_RULE.dump_json(rule).decode()
+        self._db.execute("INSERT OR REPLACE INTO manual_rules VALUES (?, ?)", row)
+
+    def forget_rule(self, scope: Scope) -> None:
+        self._db.execute("DELETE FROM manual_rules WHERE scope = ?", (str(scope),))
+
+    def rules(self) -> list[ManualRule]:
+        rows = self._db.execute("SELECT rule FROM manual_rules")
+        return [MANUAL_RULE.validate_json(rule) for (rule,) in rows]
+
+    def _number(self, sql: str) -> int:
+        return int(self._db.execute(sql).fetchone()[0] or 0)
