@@ -42,7 +42,7 @@ class Connection:
             try:
                 data = self._read()
                 packets, messages = self._framer.feed(data)
-                for_framework = b"".join(filter(self._is_for_framework, messages))
+                for_framework = b"".join(m for m in messages if self._is_for_framework(m))
             except TimeoutError:
                 raise
             except OSError:

@@ -109,8 +109,12 @@ class Network:
             if connection.survey:
                 connection.survey.tick()
             self._advance(dpid)
-        for part in (self.topology, self.hosts, *self.switches.values(), *self._rules.values()):
-            part.tick()
+        self.topology.tick()
+        self.hosts.tick()
+        for switch in self.switches.values():
+            switch.tick()
+        for rules in self._rules.values():
+            rules.tick()
         for dpid in list(self._away):
             self._away[dpid] += 1
             if self._away[dpid] > PATIENCE:

@@ -34,7 +34,13 @@ UNSPECIFIED_IPV4 = np.uint64(IPV4_PREFIX)
 
 @kernel
 def sift(
-    packets: Packets, dpid: int, now: float, ports: Rows, hosts: Rows, candidates: Rows, news: Rows
+    packets: Packets,
+    dpid: np.uint64,
+    now: float,
+    ports: Rows,
+    hosts: Rows,
+    candidates: Rows,
+    news: Rows,
 ) -> tuple[int, int, NDArray[np.int64]]:
     """Stamp the rows, and move those of tapped ports to the front. `hosts` is sorted by key.
 
