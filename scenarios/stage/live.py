@@ -114,9 +114,8 @@ class Stage:
         )
 
     def incidents(self) -> list[dict[str, object]]:
-        os.environ[STATE_VARIABLE] = str(self.lab.manager.folder / "floodwall")
-        found: list[dict[str, object]] = Client().get("incidents", limit=MOST_INCIDENTS)
-        return found
+        os.environ[STATE_VARIABLE] = str(self.lab.manager.state)
+        return list(reversed(Client().get("incidents", limit=MOST_INCIDENTS)["incidents"]))
 
     def _watch_rules(self, jobs: Sequence[Job[Any]]) -> None:
         while True:

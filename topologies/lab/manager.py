@@ -49,7 +49,9 @@ class Manager:
         require_isolation()
         self.folder = folder or self.folder
         self.folder.mkdir(exist_ok=True)
-        homes = {f"XDG_{kind}_HOME": str(self.folder) for kind in ("CONFIG", "DATA", "STATE")}
+        own = {"FLOODWALL_STATE": str(self.state)}
+        if config := os.environ.get("FLOODWALL_CONFIG"):
+            own["FLOODWALL_CONFIG"] = str(Path(config).absolute())
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(
                 [Path(SCRIPTS, self.program), *self.arguments, APP],
@@ -57,12 +59,16 @@ class Manager:
                 stdout=log,
                 stderr=log,
                 cwd=self.folder,
-                env=os.environ | homes | self.environment,
+                env=os.environ | own | self.environment,
             )
 
     def kill(self) -> None:
         self.process.kill()
         self.process.wait()
+
+    @property
+    def state(self) -> Path:
+        return self.folder / "floodwall"
 
     @property
     def log(self) -> str:

@@ -20,6 +20,7 @@ from topologies.networks import Network
 from topologies.nodes import AccessPoint, Host
 
 GUARD_TABLE = 0
+READY = "Floodwall is ready"
 LOG_TAIL = 4000
 
 
@@ -27,7 +28,7 @@ class Lab:
     """Use as `with Lab(topology, Manager()) as lab:`, once, in a function marked `@isolated`.
 
     Without a manager the switches are plain learning switches. With `warm_up`, every host has
-    reached the gateway by the time that the block begins.
+    reached the gateway, and every controller is ready, by the time that the block begins.
     """
 
     def __init__(self, topology: Network, *managers: Manager, warm_up: bool = True) -> None:
@@ -52,6 +53,8 @@ class Lab:
             self._connect()
             if self._warm_up:
                 self._reach_gateway()
+                for manager in self.managers:
+                    manager.wait_for_log(READY)
         except Exception as error:
             self._add_logs(error)
             raise
