@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.packets import MTU, WHOLE, Packets, is_ip
+from detector.packets import ICMP, ICMPV6, MTU, TCP, UDP, WHOLE, Packets, is_ip
 
 Array: TypeAlias = NDArray[Any]
 
@@ -19,24 +19,37 @@ TCP_HEADERS = 40  # the floor for a flow head, which does not record its packets
 SHARE_VARIED = 0.5  # of flows in training; the others keep the reporting parameters
 
 
+@dataclass(frozen=True, slots=True)
+class Parameters:
+    """What the paper leaves open. Reported figures use the defaults."""
+
+    mtu: int = MTU
+    step: int = 128  # of linear padding
+    mouse: int = 100
+    constant_gaps_s: tuple[float, ...] = (0.01, 0.02, 0.05, 0.1)  # each flow draws one
+    gap_range_s: tuple[float, float] = (0.005, 0.1)
+    varied: bool = False
+
+
+REPORTED = Parameters()
+
+
 class _Draws:
     """Parameters and statistics that are constant within a flow, given for each packet."""
 
-    def __init__(self, flow: Array, rng: np.random.Generator, varied: bool) -> None:
-        self.rng = rng
+    def __init__(self, flow: Array, rng: np.random.Generator, given: Parameters) -> None:
+        self.rng, self.given = rng, given
         self.first = np.diff(flow, prepend=-1) != 0
         self.flow = np.cumsum(self.first) - 1
         self.flows = int(self.first.sum())
-        self.varies = (rng.random(self.flows) < SHARE_VARIED * varied)[self.flow]
+        self.varies = (rng.random(self.flows) < SHARE_VARIED * given.varied)[self.flow]
+        self.mtu = self.parameter(given.mtu, [MTU, MTU, 1492, 1486, 1460, 1400, 1280, 1024, 576])
 
     def choice(self, values: Sequence[float] | Array) -> Array:
         return np.asarray(self.rng.choice(values, self.flows)[self.flow])
 
     def parameter(self, reported: float | Array, others: Sequence[float] | Array) -> Array:
         return np.where(self.varies, self.choice(others), reported)
-
-    def mtu(self) -> Array:
-        return self.parameter(MTU, [MTU, MTU, 1492, 1486, 1460, 1400, 1280, 1200, 1024, 1000, 576])
 
     def gaussian(self, values: Array, counted: Array) -> Array:
         """A draw for each packet, with the mean and deviation of its flow's counted values."""
@@ -47,11 +60,13 @@ class _Draws:
 
 
 def _to_mtu(sizes: Array, floors: Array, draws: _Draws) -> Array:
-    return np.maximum(sizes, draws.mtu())
+    return np.maximum(sizes, draws.mtu)
 
 
 def _linear(sizes: Array, floors: Array, draws: _Draws) -> Array:
-    step = draws.parameter(128, [32, 50, 64, 96, 100, 150, 200, 250, 256, 300, 500, 512])
+    step = draws.parameter(
+        draws.given.step, [32, 50, 64, 96, 100, 150, 200, 250, 256, 300, 500, 512]
+    )
     return np.asarray(np.ceil(sizes / step) * step)
 
 
@@ -62,12 +77,13 @@ def _exponential(sizes: Array, floors: Array, draws: _Draws) -> Array:
 
 
 def _mice_and_elephants(sizes: Array, floors: Array, draws: _Draws) -> Array:
-    mouse = draws.parameter(100, [64, 80, 120, 128, 150, 200, 256, 300, 400, 500, 512])
+    mouse = draws.parameter(draws.given.mouse, [64, 80, 120, 128, 150, 200, 256, 300, 400, 512])
     return np.where(sizes <= mouse, mouse, _to_mtu(sizes, floors, draws))
 
 
 def _random_size(sizes: Array, floors: Array, draws: _Draws) -> Array:
-    most = np.minimum(_to_mtu(sizes, floors, draws), sizes + draws.parameter(MTU, [255, 600, MTU]))
+    most_added = draws.parameter(np.inf, [255, 600, np.inf])
+    most = np.minimum(_to_mtu(sizes, floors, draws), sizes + most_added)
     return np.floor(draws.rng.uniform(sizes, most + 1))
 
 
@@ -78,12 +94,14 @@ def _gaussian_size(sizes: Array, floors: Array, draws: _Draws) -> Array:
 
 
 def _constant_gap(gaps_s: Array, draws: _Draws) -> Array:
-    return draws.parameter(draws.choice([0.01, 0.02, 0.05, 0.1]), np.geomspace(0.005, 0.5, 200))
+    return draws.parameter(draws.choice(draws.given.constant_gaps_s), np.geomspace(0.005, 0.5, 200))
 
 
 def _variable_gap(gaps_s: Array, draws: _Draws) -> Array:
-    most = draws.parameter(0.1, np.geomspace(0.02, 1, 50))
-    least = most * draws.parameter(0.05, [0, 0.02, 0.1, 0.2, 0.5])
+    most = draws.parameter(draws.given.gap_range_s[1], np.geomspace(0.02, 1, 50))
+    least = np.where(
+        draws.varies, most * draws.choice([0, 0.02, 0.1, 0.2, 0.5]), draws.given.gap_range_s[0]
+    )
     return np.asarray(draws.rng.uniform(least, most))
 
 
@@ -132,7 +150,7 @@ def mutate_heads(
         times=np.cumsum(gaps_s, axis=1, dtype=float)[present],
         chosen=(present if where is None else where)[present],
         rng=rng,
-        varied=varied,
+        parameters=Parameters(varied=varied),
     )
     new_sizes, clock = np.zeros(sizes.shape, np.int16), np.zeros(sizes.shape)
     new_sizes[present] = lengths * np.sign(sizes[present])
@@ -148,7 +166,7 @@ def mutate_packets(
     varied: bool = False,
 ) -> Packets:
     """A copy with the IP packets that `where` picks mutated, sorted by their new times."""
-    sizes, times = new_sizes_and_times(packets, number, rng, where, varied)
+    sizes, times = new_sizes_and_times(packets, number, rng, where, Parameters(varied=varied))
     order = np.argsort(times, kind="stable")
     mutated = packets.take(order)
     mutated["size"], mutated["time"] = sizes[order], times[order]
@@ -160,22 +178,23 @@ def new_sizes_and_times(
     number: int,
     rng: np.random.Generator,
     where: Array | None = None,
-    varied: bool = False,
+    parameters: Parameters = REPORTED,
 ) -> tuple[Array, Array]:
     """Each packet's IP length and time after the mutation, in the order given."""
     sizes, times = packets["size"].copy(), packets["time"].copy()
     ip = np.flatnonzero(is_ip(packets) & (sizes > 0))
     keys = _flow_keys(packets)
     order = ip[np.lexsort((times[ip], keys[ip]))]
+    cuttable = np.isin(packets["protocol"], (TCP, UDP, ICMP, ICMPV6))  # their headers are known
     padded, times[order] = _mutate(
         MUTATIONS[number],
         flow=np.cumsum(np.diff(keys[order], prepend=keys[order[:1]]) != 0),
         sizes=sizes[order].astype(float),
-        floors=packets["header"][order],
+        floors=np.where(cuttable, packets["header"], sizes)[order],
         times=times[order],
         chosen=np.ones(len(order), bool) if where is None else where[order],
         rng=rng,
-        varied=varied,
+        parameters=parameters,
     )
     # A fragment of another length would overlap its neighbours or leave a hole.
     sizes[order] = np.where(packets["fragment"][order] == WHOLE, padded, sizes[order])
@@ -191,16 +210,16 @@ def _mutate(
     times: Array,
     chosen: Array,
     rng: np.random.Generator,
-    varied: bool,
+    parameters: Parameters,
 ) -> tuple[Array, Array]:
     if not chosen.any():
         return sizes, times
-    draws = _Draws(flow[chosen], rng, varied)
+    draws = _Draws(flow[chosen], rng, parameters)
     if mutation.pad:
-        old = sizes[chosen]
-        new = np.minimum(mutation.pad(np.minimum(old, MTU), floors[chosen], draws), MTU)
+        old, mtu = sizes[chosen], parameters.mtu
+        new = np.minimum(mutation.pad(np.minimum(old, mtu), floors[chosen], draws), mtu)
         sizes = sizes.copy()
-        sizes[chosen] = np.where(old > MTU, old, new)  # offloading merged these; they stay whole
+        sizes[chosen] = np.where(old > mtu, old, new)  # offloading merged these; they stay whole
     if mutation.shape:
         old = times[chosen]
         elapsed = np.cumsum(mutation.shape(np.diff(old, prepend=old[0]), draws) * ~draws.first)
