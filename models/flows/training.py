@@ -1,0 +1,171 @@
+"""One training procedure for the three networks, and its two configurations."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import keras
+import numpy as np
+from numpy.typing import NDArray
+from rich.console import Console
+from rich.progress import track
+
+from detector.bundle import FlowSettings
+from detector.mutations import MUTATIONS
+from detector.packets import Rows
+from models.flows import augment
+from models.flows.dataset import NO_DEVICE, images
+from models.flows.networks import Networks, compact_networks, paper_networks
+from models.flows.prototypes import fit_prototypes
+
+# How many misses a false alarm costs the discriminator, on a known device and on other traffic.
+DEVICE_CAUTION, STRANGER_CAUTION = 2.0, 8.0
+
+Lesson = tuple[Any, Any, Any]
+"""Inputs, targets and weights, as `fit` takes them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Diet:
+    """The shares of one network's training flows that are of each sort."""
+
+    devices: float
+    device_boldness: float
+    mutated: float
+    jittered: float
+    odds: dict[int, float]
+    """How much more often than the others a mutation is drawn: the hard ones, for this network."""
+
+
+DIETS = {
+    "denoiser": Diet(0.5, 0.3, 0.85, 0.3, {}),
+    "discriminator": Diet(0.45, 0.4, 0.5, 0.3, {6: 2.0, 8: 1.5, 9: 3.0}),
+    "classifier": Diet(0.8, 0.05, 0.85, 0.08, {10: 0.6}),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Configuration:
+    name: str
+    build: Callable[[int], Networks]
+    epochs: int
+    batch: int
+    learning_rate: float
+    settings: FlowSettings
+    augmented_flows: int = 0
+    """Flows drawn and varied for each epoch; with 0, an epoch is the examples as they are."""
+
+    def shortened(self, share: float) -> Self:
+        return replace(self, epochs=max(1, round(self.epochs * share)))
+
+
+PAPER = Configuration("paper", paper_networks, 100, 100, 1e-3, FlowSettings())
+OURS = Configuration(
+    "ours",
+    compact_networks,
+    epochs=60,
+    batch=256,
+    learning_rate=4e-3,
+    settings=FlowSettings(mutated=0.4, classify_denoised=False),
+    augmented_flows=32_768,
+)
+FINE_TUNING = replace(OURS, epochs=4, learning_rate=3e-4)
+
+
+def train(
+    configuration: Configuration,
+    networks: Networks,
+    examples: Rows,
+    rng: np.random.Generator,
+    mutations: Sequence[int] = tuple(MUTATIONS),
+) -> None:
+    """Fit those of the denoiser, discriminator and classifier that `networks` holds."""
+    learners = {name: _learner(name, model, configuration) for name, model in networks.items()}
+    title = f"Training the {', '.join(networks)} ({configuration.name})"
+    for _ in track(range(configuration.epochs), title, console=Console(stderr=True)):
+        if configuration.augmented_flows:
+            count = configuration.augmented_flows
+            lessons = {
+                name: _varied_lesson(name, examples, count, mutations, rng) for name in networks
+            }
+        else:
+            lessons = _paper_lessons(rng.permutation(examples), mutations, networks, rng)
+        for name, learner in learners.items():
+            inputs, targets, weights = lessons[name]
+            learner.fit(
+                inputs,
+                targets,
+                configuration.batch,
+                sample_weight=weights,
+                shuffle=False,
+                verbose=0,
+            )
+    if configuration.augmented_flows and "discriminator" in networks:
+        fit_prototypes(networks["discriminator"].get_layer("novelty"), examples, rng)
+
+
+def _learner(name: str, model: Any, configuration: Configuration) -> Any:
+    rate: Any = configuration.learning_rate
+    if configuration.augmented_flows:
+        steps = configuration.epochs * configuration.augmented_flows // configuration.batch
+        rate = keras.optimizers.schedules.CosineDecay(
+            rate / 20, steps - steps // 20, warmup_target=rate, warmup_steps=steps // 20
+        )
+    if name == "discriminator":
+        model = keras.Model(model.input, model.outputs[0])
+    loss = {
+        "denoiser": "mean_squared_error",
+        "discriminator": "binary_crossentropy",
+        "classifier": ["sparse_categorical_crossentropy"] * 2,
+    }
+    # XLA halves the time of a step, and takes seconds to compile.
+    worthwhile = configuration.epochs >= 10
+    model.compile(
+        keras.optimizers.Adam(rate), loss[name], jit_compile=worthwhile, steps_per_execution=16
+    )
+    return model
+
+
+def _paper_lessons(
+    clean: Rows, mutations: Sequence[int], networks: Networks, rng: np.random.Generator
+) -> dict[str, Lesson]:
+    """The discriminator's "normal" is the decoder's output, and the classifier sees clean flows."""
+    mutated = images(augment.mutated(clean, rng.choice(mutations, len(clean)), rng))
+    lessons = {
+        "denoiser": (mutated, images(clean), None),
+        "classifier": (images(clean), *_labels(clean)),
+    }
+    if "discriminator" in networks:
+        pairs = np.stack([mutated, np.asarray(networks["denoiser"](mutated))], axis=1)
+        abnormal = np.tile([[1.0], [0.0]], (len(clean), 1))
+        lessons["discriminator"] = np.concatenate(pairs), abnormal, None
+    return lessons
+
+
+def _varied_lesson(
+    name: str, examples: Rows, count: int, mutations: Sequence[int], rng: np.random.Generator
+) -> Lesson:
+    """Every network sees clean flows and mutated ones, and is never told which mutation."""
+    diet = DIETS[name]
+    drawn = augment.draw(examples, count, diet.devices, rng)
+    clean = augment.elsewhere(drawn, diet.device_boldness, rng)
+    odds = np.array([diet.odds.get(number, 1.0) for number in mutations])
+    numbers = rng.choice(mutations, count, p=odds / odds.sum()) * (rng.random(count) < diet.mutated)
+    mutated = augment.mutated(clean, numbers, rng, varied=True)
+    seen = images(augment.jittered(mutated, diet.jittered, rng))
+    if name == "denoiser":
+        return seen, images(clean), None
+    if name == "classifier":
+        return seen, *_labels(clean)
+    # A mutation can leave a flow as it was: Gaussian sizes, when all its sizes are equal.
+    changed = (mutated["sizes"] != clean["sizes"]).any(axis=1)
+    changed |= (np.abs(mutated["gaps_s"] - clean["gaps_s"]) > 1e-4).any(axis=1)
+    caution = np.where(clean["device"] == NO_DEVICE, STRANGER_CAUTION, DEVICE_CAUTION)
+    return seen, changed[:, None], np.where(changed, 1, caution)
+
+
+def _labels(examples: Rows) -> tuple[list[NDArray[Any]], list[NDArray[Any]]]:
+    """Targets and weights for the classifier's two outputs."""
+    known = examples["device"] != NO_DEVICE
+    targets = [examples["device"] * known, examples["attack"].astype(np.int32)]
+    return targets, [known.astype(np.float32), np.ones(len(examples), np.float32)]
