@@ -17,7 +17,7 @@ from werkzeug.exceptions import HTTPException, NotFound
 from controller.config import describe
 from controller.service import guard, metrics, overview, schema
 from controller.service.core import VERSION, Service
-from controller.service.incidents import IncidentDetail
+from controller.service.incidents import IncidentDetail, IncidentView
 from detector.errors import InputError
 
 MAX_BODY = 1 << 16
@@ -123,11 +123,11 @@ def _add_api(app: OpenAPI, service: Service) -> None:
         return schema.Rules(service.block(body))
 
     @route("delete", "rules/<int:id>")
-    def release(path: schema.ById) -> IncidentDetail:
+    def release(path: schema.ById) -> IncidentView:
         """Remove a rule and end its incident; the detector leaves that traffic alone for a while"""
-        if (number := service.release(path.id)) is None:
-            raise NotFound(f"there is no live rule {path.id}")
-        return incident(schema.ById(id=number))
+        if released := service.release(path.id):
+            return released
+        raise NotFound(f"there is no live rule {path.id}")
 
 
 def _describe(error: ValidationError) -> str:

@@ -1,6 +1,7 @@
 """The service around a running controller, apart from its sockets and timers."""
 
 import logging
+import math
 import time
 from importlib.metadata import version
 
@@ -8,9 +9,10 @@ from controller import framework
 from controller.config import Config, current_config
 from controller.live.runtime import Runtime
 from controller.service import overview
+from controller.service.incidents import IncidentView
 from controller.service.logs import format_logs
 from controller.service.manual import manual_rules
-from controller.service.recorder import Event, Recorder
+from controller.service.recorder import Event, Recorder, updated
 from controller.service.schema import NewRule, RuleView, Status
 from controller.service.store import Store
 from controller.service.traffic import Traffic
@@ -90,19 +92,22 @@ class Service:
                 f"{len(wanted)} more would exceed caps.rules ({defence.settings.caps.rules}): "
                 "name one port, release some rules, or raise the cap"
             )
-        keys = [self.recorder.impose(rule, now).id for rule in wanted]
+        keys = [
+            defence.impose(rule.scope, rule.action, rule.reason, now, rule.until or math.inf).id
+            for rule in wanted
+        ]
         if not self._apply():
             raise InputError("the rule is in force, but could not be stored: see the log")
         views = {key: self.recorder.views[key] for key in reversed(keys)}
         return overview.rules(self.runtime.network, defence, views)
 
-    def release(self, number: int) -> int | None:
-        """By an open incident's number, or its rule's id in the switch. Returns the former."""
+    def release(self, number: int) -> IncidentView | None:
+        """By an open incident's number, or by its rule's id in the switch."""
         for key, view in self.recorder.views.items():
             if number in (view.id, key):
-                self.runtime.defence.release(key, time.time())
+                released = self.runtime.defence.release(key, time.time())
                 self._apply()
-                return view.id
+                return updated(view, released)
         return None
 
     def _apply(self) -> bool:

@@ -6,14 +6,15 @@ import sqlite3
 from collections import Counter
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from controller.defence import Defence
 from controller.policy.incident import Incident
-from controller.rules import Drop, Limit
+from controller.policy.rulebook import MANUAL
+from controller.rules import Limit, Rule
 from controller.service.incidents import Evidence, IncidentView
 from controller.service.store import ManualRule, Store
-from detector.errors import InputError
 
 CHANGING = ("action", "enforced", "ended_at", "released", "failure", "matched_packets")
 
@@ -47,19 +48,15 @@ class Recorder:
         defence.listeners.append(self._hear)
 
     def restore_rules(self, now: float) -> None:
-        for rule in self._store.rules():
-            if rule.until is not None and rule.until <= now:
-                with self._store.transaction:
-                    self._store.forget_rule(rule.scope)
-                continue
-            try:
-                self.impose(rule, now)
-            except InputError as error:
-                log.error("The manual rule for %s is kept but not applied: %s", rule.scope, error)
-
-    def impose(self, rule: ManualRule, now: float) -> Incident:
-        action = Drop() if rule.rate is None else Limit(rule.rate)
-        return self._defence.impose(rule.scope, action, rule.reason, now, rule.until or math.inf)
+        """Under their old ids, so that the switches' own copies are replaced and not doubled."""
+        for rule_id, stored in self._store.rules().items():
+            until = stored.until or math.inf
+            rule = Rule(
+                rule_id, stored.scope, stored.action, MANUAL, until, "manual", stored.reason
+            )
+            self._defence.adopt(rule, now)
+            self._defence.incidents[rule_id].rule = replace(rule, expires_at=min(now, until))
+        self._defence.renew(now)  # installs those that are still due, and ends the others
 
     def record(self) -> bool:
         """False if the history could not be written. That never silences the log."""
@@ -87,38 +84,36 @@ class Recorder:
         self.on_news()
 
     def _event(self, incident: Incident) -> Event:
-        view = IncidentView.of(incident, incident.id)
         known = self.views.get(incident.id)
-        earlier = known or self._interrupted.get(_key(incident))
+        earlier = known or self._interrupted.get(incident.id)
         if earlier is None:
-            return Event("opened", view)
-        # An incident that is taken back from a switch has lost its reason and its sources.
-        view = earlier.model_copy(update={name: getattr(view, name) for name in CHANGING})
+            return Event("opened", IncidentView.of(incident, incident.id))
+        view = updated(earlier, incident)
         if incident.ended_at is not None:
             return Event("released" if incident.released else "ended", view)
         return Event("changed" if known else "resumed", view)
 
     def _store_news(self, incident: Incident) -> Event:
         kind, view = self._event(incident)
-        self._interrupted.pop(_key(incident), None)
+        self._interrupted.pop(incident.id, None)
         if kind == "opened":
-            view = self._store.add(_key(incident), view, Evidence.of(incident))
+            view = self._store.add(incident.id, view, Evidence.of(incident))
         else:
             self._store.update(view)
         if incident.label == "manual" and incident.ended_at is not None:
-            self._store.forget_rule(incident.scope)
+            self._store.forget_rule(incident.id)
         elif incident.label == "manual":
             until = None if math.isinf(incident.ends_by) else incident.ends_by
             rule = ManualRule(incident.scope, limit_rate(incident), incident.reason, until)
-            self._store.keep_rule(rule)
+            self._store.keep_rule(incident.id, rule)
         return Event(kind, view)
+
+
+def updated(view: IncidentView, incident: Incident) -> IncidentView:
+    """The rest stays, for an incident taken back from a switch has lost its reason and sources."""
+    return view.model_copy(update={name: getattr(incident, name) for name in CHANGING})
 
 
 def limit_rate(incident: Incident) -> int | None:
     action = incident.rule and incident.rule.action
     return action.rate if isinstance(action, Limit) else None
-
-
-def _key(incident: Incident) -> str:
-    """A rule keeps its id in the switch, but a restored manual rule gets a new one."""
-    return str(incident.scope if incident.label == "manual" else incident.id)

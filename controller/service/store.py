@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from controller.config import History
-from controller.rules import Scope
+from controller.rules import Drop, Limit, Scope
 from controller.service.incidents import Evidence, IncidentDetail, IncidentView
 from controller.service.schema import MAX_ID, IncidentPage, IncidentQuery
 from detector.errors import InputError
@@ -19,7 +19,7 @@ SCHEMA = f"""
 BEGIN;
 CREATE TABLE incidents (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
-    key TEXT NOT NULL,  -- what it is known by after a restart
+    rule_id INTEGER NOT NULL,  -- the policy's id for it, which a switch keeps across a restart
     view TEXT NOT NULL,
     label TEXT AS (json_extract(view, '$.label')) STORED,
     ended_at REAL AS (json_extract(view, '$.ended_at')) STORED
@@ -31,7 +31,7 @@ CREATE TABLE addresses (
     id INTEGER REFERENCES incidents ON DELETE CASCADE, address TEXT, PRIMARY KEY (id, address)
 ) WITHOUT ROWID;
 CREATE INDEX addresses_by_address ON addresses (address);
-CREATE TABLE manual_rules (scope TEXT PRIMARY KEY, rule TEXT NOT NULL);
+CREATE TABLE manual_rules (rule_id INTEGER PRIMARY KEY, rule TEXT NOT NULL);
 PRAGMA user_version = {VERSION};
 COMMIT;
 """
@@ -43,6 +43,10 @@ class ManualRule:
     rate: int | None
     reason: str
     until: float | None
+
+    @property
+    def action(self) -> Drop | Limit:
+        return Drop() if self.rate is None else Limit(self.rate)
 
 
 MANUAL_RULE = TypeAdapter(ManualRule)
@@ -65,10 +69,10 @@ class Store:
         except sqlite3.Error as error:
             raise InputError(f"{path}: {error}; move it away to start a new history") from error
 
-    def add(self, key: str, view: IncidentView, evidence: Evidence) -> IncidentView:
+    def add(self, rule_id: int, view: IncidentView, evidence: Evidence) -> IncidentView:
         """Returns the view with the id that it was given."""
-        sql = "INSERT INTO incidents (key, view) VALUES (?, '{}')"
-        view = view.model_copy(update={"id": self._db.execute(sql, (key,)).lastrowid})
+        sql = "INSERT INTO incidents (rule_id, view) VALUES (?, '{}')"
+        view = view.model_copy(update={"id": self._db.execute(sql, (rule_id,)).lastrowid})
         self.update(view)
         images = evidence.model_dump_json()
         self._db.execute("INSERT INTO evidence VALUES (?, ?)", (view.id, images))
@@ -81,9 +85,9 @@ class Store:
         sql = "UPDATE incidents SET view = ? WHERE id = ?"
         self._db.execute(sql, (view.model_dump_json(), view.id))
 
-    def end_open(self, now: float) -> dict[str, IncidentView]:
-        """End what an earlier controller left open, and return that by key."""
-        rows = self._db.execute("SELECT key, view FROM incidents WHERE ended_at IS NULL")
+    def end_open(self, now: float) -> dict[int, IncidentView]:
+        """End what an earlier controller left open, and return that by rule id."""
+        rows = self._db.execute("SELECT rule_id, view FROM incidents WHERE ended_at IS NULL")
         views = {key: IncidentView.model_validate_json(view) for key, view in rows}
         sql = "UPDATE incidents SET view = json_set(view, '$.ended_at', ?) WHERE ended_at IS NULL"
         self._db.execute(sql, (now,))
@@ -127,16 +131,16 @@ class Store:
         ).fetchone()
         return IncidentDetail.model_validate_json(row[0]) if row else None
 
-    def keep_rule(self, rule: ManualRule) -> None:
-        row = str(rule.scope), MANUAL_RULE.dump_json(rule).decode()
+    def keep_rule(self, rule_id: int, rule: ManualRule) -> None:
+        row = rule_id, MANUAL_RULE.dump_json(rule).decode()
         self._db.execute("INSERT OR REPLACE INTO manual_rules VALUES (?, ?)", row)
 
-    def forget_rule(self, scope: Scope) -> None:
-        self._db.execute("DELETE FROM manual_rules WHERE scope = ?", (str(scope),))
+    def forget_rule(self, rule_id: int) -> None:
+        self._db.execute("DELETE FROM manual_rules WHERE rule_id = ?", (rule_id,))
 
-    def rules(self) -> list[ManualRule]:
-        rows = self._db.execute("SELECT rule FROM manual_rules")
-        return [MANUAL_RULE.validate_json(rule) for (rule,) in rows]
+    def rules(self) -> dict[int, ManualRule]:
+        rows = self._db.execute("SELECT rule_id, rule FROM manual_rules")
+        return {rule_id: MANUAL_RULE.validate_json(rule) for rule_id, rule in rows}
 
     def _number(self, sql: str) -> int:
         return int(self._db.execute(sql).fetchone()[0] or 0)
