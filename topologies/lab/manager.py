@@ -49,7 +49,7 @@ class Manager:
         require_isolation()
         self.folder = folder or self.folder
         self.folder.mkdir(exist_ok=True)
-        own = {"FLOODWALL_STATE": str(self.state)}
+        own = {"FLOODWALL_STATE": str(self.state), "PYTHONWARNINGS": "ignore"}
         if config := os.environ.get("FLOODWALL_CONFIG"):
             own["FLOODWALL_CONFIG"] = str(Path(config).absolute())
         with (self.folder / "log").open("ab") as log:
@@ -93,4 +93,5 @@ class Manager:
     ) -> None:
         wait_for(lambda: condition() or self.process.poll() is not None, what, timeout_s)
         if not condition():
-            raise LabError(f"{self.program} exited:\n{self.log}")
+            last_words = self.log.strip().rpartition("\n")[2]
+            raise LabError(f"{self.program} exited: {last_words}")
