@@ -18,9 +18,11 @@ from controller.config import describe
 from controller.service import guard, metrics, overview, schema
 from controller.service.core import VERSION, Service
 from controller.service.incidents import IncidentDetail, IncidentView
+from controller.service.tap_recording import TapRecording
 from detector.errors import InputError
 
 MAX_BODY = 1 << 16
+NEEDS_TOKEN: list[dict[str, list[Any]]] = [{"token": []}]
 View = TypeVar("View", bound=Callable[..., BaseModel])
 
 
@@ -40,6 +42,7 @@ def create_app(service: Service, token: str) -> OpenAPI:
     app.register_error_handler(HTTPException, lambda error: _problem(error.description, error.code))
     app.register_error_handler(InputError, lambda error: _problem(str(error), 409))
     _add_api(app, service)
+    _add_recording(app, service.recording)
 
     registry = metrics.registry(service)
     pages: dict[tuple[str, str], Callable[[], Any]] = {
@@ -67,7 +70,7 @@ def _add_api(app: OpenAPI, service: Service) -> None:
                 return _json(view(**arguments), status)
 
             responses = {status: get_type_hints(view)["return"]}
-            security: Any = None if method == "get" else [{"token": []}]
+            security = None if method == "get" else NEEDS_TOKEN
             getattr(app, method)(f"/api/{path}", responses=responses, security=security)(answer)
             return view
 
@@ -128,6 +131,26 @@ def _add_api(app: OpenAPI, service: Service) -> None:
         if released := service.release(path.id):
             return released
         raise NotFound(f"there is no live rule {path.id}")
+
+
+def _add_recording(app: OpenAPI, recording: TapRecording) -> None:
+    @app.post("/api/recording", security=NEEDS_TOKEN)
+    def start_recording() -> dict[str, str]:
+        """Start to hold what the tap sees; this lapses if the packets are not taken for 10 s"""
+        recording.start(time.time())
+        return {}
+
+    @app.post("/api/recording/packets", security=NEEDS_TOKEN)
+    def take_packets() -> Response:
+        """Take the held headers, as a NumPy file; Floodwall-Shed counts those that did not fit"""
+        rows, shed = recording.take(time.time())
+        return Response(rows, 200, {"Floodwall-Shed": str(shed)}, "application/octet-stream")
+
+    @app.delete("/api/recording", security=NEEDS_TOKEN)
+    def stop_recording() -> dict[str, str]:
+        """Stop holding packets"""
+        recording.stop()
+        return {}
 
 
 def _describe(error: ValidationError) -> str:

@@ -1,7 +1,7 @@
 """The API as the local commands call it: they find its address and its token themselves."""
 
 import json
-from http.client import HTTPConnection, HTTPException
+from http.client import HTTPConnection, HTTPException, HTTPMessage
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -28,17 +28,21 @@ class Client:
         return self.call("GET", f"{path}?{urlencode(given)}")
 
     def call(self, method: str, path: str, body: object = None) -> Any:
+        return json.loads(self.fetch(method, path, body)[0])
+
+    def fetch(self, method: str, path: str, body: object = None) -> tuple[bytes, HTTPMessage]:
         connection = HTTPConnection(urlsplit(self.url).netloc, timeout=TIMEOUT_S)
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         try:
             content = None if body is None else json.dumps(body)
             connection.request(method, f"/api/{path}", content, headers)
             response = connection.getresponse()
-            answer = json.load(response)
-        except (OSError, HTTPException, ValueError) as error:
+            answer = response.read()
+            problem = json.loads(answer)["error"] if response.status >= 400 else None
+        except (OSError, HTTPException, ValueError, KeyError) as error:
             raise InputError(f"no controller answers at {self.url}: {HINT}") from error
         finally:
             connection.close()
-        if response.status >= 400:
-            raise InputError(answer["error"])
-        return answer
+        if problem:
+            raise InputError(problem)
+        return answer, response.headers

@@ -15,6 +15,7 @@ from controller.service.manual import manual_rules
 from controller.service.recorder import Event, Recorder, updated
 from controller.service.schema import NewRule, RuleView, Status
 from controller.service.store import Store
+from controller.service.tap_recording import TapRecording
 from controller.service.traffic import Traffic
 from controller.service.webhook import Webhook
 from detector.errors import InputError
@@ -31,6 +32,7 @@ class Service:
         self.started_at = time.time()
         self.reload_error: str | None = None
         self.traffic = Traffic()
+        self.recording = TapRecording(runtime.defence)
         self.webhook = Webhook()
         self.recorder = Recorder(runtime.defence, store, self.started_at)
         self.recorder.subscribers.append(self._report)
@@ -39,6 +41,7 @@ class Service:
 
     def tick(self, now: float) -> None:
         self.traffic.read(self.runtime.counters(), now)
+        self.recording.tick(now)
         with self.store.transaction:
             self.store.prune(self.config.history, now)
 

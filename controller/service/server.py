@@ -13,7 +13,7 @@ import eventlet
 import eventlet.wsgi
 
 from controller.config import Api, Config
-from controller.live.runtime import TICK_S, Runtime, _forever
+from controller.live.runtime import TICK_S, Runtime, forever
 from controller.service.api import create_app
 from controller.service.core import Service
 from controller.service.state import State
@@ -33,7 +33,7 @@ def serve(config: Config, runtime: Runtime) -> None:
     token = state.prepare()
     listener = _listen(config.api)
     service = Service(config, runtime, Store(state.history))
-    eventlet.spawn(_forever, Clock(service).step)
+    eventlet.spawn(forever, Clock(service).step)
     eventlet.spawn(
         eventlet.wsgi.server,
         listener,

@@ -65,7 +65,7 @@ def _decode(data: Bytes, frames: Integers, packets: Packets) -> None:
         if start < 0:
             continue
         end = min(start + frames[1, index], len(data))
-        at, ethertype = _link(data, start, end, frames[3, index], row)
+        at, ethertype = read_link(data, start, end, frames[3, index], row)
         on_wire = max(start + frames[2, index], end) - at
         if ethertype == IPV4:
             _ipv4(data, at, end, on_wire, row)
@@ -86,7 +86,7 @@ def _number(data: Bytes, at: int, size: int) -> Any:
 
 
 @kernel
-def _link(data: Bytes, at: int, end: int, link_type: int, row: Any) -> tuple[int, int]:
+def read_link(data: Bytes, at: int, end: int, link_type: int, row: Any) -> tuple[int, int]:
     """Where the network header starts, and its ethertype."""
     if link_type == ETHERNET and at + 14 <= end:
         row["dst_mac"] = _number(data, at, 6)

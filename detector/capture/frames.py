@@ -67,13 +67,13 @@ def _measure(packets: Packets, header_lengths: Integers, wire_lengths: Integers)
 
 
 @kernel
-def _put(out: Bytes, at: int, size: int, value: Any) -> None:
+def put_number(out: Bytes, at: int, size: int, value: Any) -> None:
     for offset in range(size):
         out[np.uint64(at + offset)] = np.int64(value) >> 8 * (size - 1 - offset)
 
 
 @kernel
-def _sum(out: Bytes, at: int, size: int) -> Any:
+def sum_words(out: Bytes, at: int, size: int) -> Any:
     total = np.int64(0)
     for word in range(at, at + size, 2):
         total += np.int64(out[word]) << 8 | out[word + 1]
@@ -86,12 +86,12 @@ def _build(packets: Packets, starts: Integers, wire_lengths: Integers, out: Byte
         row, at = packets[index], starts[index]
         link, network, transport = _header_sizes(row)
         size = wire_lengths[index] - link
-        _put(out, at, 6, row["dst_mac"])
-        _put(out, at + 6, 6, row["src_mac"])
+        put_number(out, at, 6, row["dst_mac"])
+        put_number(out, at + 6, 6, row["src_mac"])
         if row["vlan"]:
-            _put(out, at + 12, 4, 0x8100_0000 | row["vlan"])
+            put_number(out, at + 12, 4, 0x8100_0000 | row["vlan"])
         at += link
-        _put(out, at - 2, 2, row["ethertype"])
+        put_number(out, at - 2, 2, row["ethertype"])
         if row["ethertype"] == ARP:
             _arp(out, at, row)
         elif row["ethertype"] == IPV4:
@@ -99,62 +99,62 @@ def _build(packets: Packets, starts: Integers, wire_lengths: Integers, out: Byte
         elif row["ethertype"] == IPV6:
             _ipv6(out, at, size, index, row)
         if transport:
-            addresses = _sum(out, at + 12, 8) if network == 20 else _sum(out, at + 8, 32)
+            addresses = sum_words(out, at + 12, 8) if network == 20 else sum_words(out, at + 8, 32)
             _transport(out, at + network, transport, size - network, addresses, row)
 
 
 @kernel
 def _arp(out: Bytes, at: int, row: Any) -> None:
-    _put(out, at, 8, 0x0001_0800_0604_0000 | row["flags"])
-    _put(out, at + 8, 6, row["src_mac"])
-    _put(out, at + 14, 4, row["src_lo"])
+    put_number(out, at, 8, 0x0001_0800_0604_0000 | row["flags"])
+    put_number(out, at + 8, 6, row["src_mac"])
+    put_number(out, at + 14, 4, row["src_lo"])
     if row["flags"] == 2:
-        _put(out, at + 18, 6, row["dst_mac"])
-    _put(out, at + 24, 4, row["dst_lo"])
+        put_number(out, at + 18, 6, row["dst_mac"])
+    put_number(out, at + 24, 4, row["dst_lo"])
 
 
 @kernel
 def _ipv4(out: Bytes, at: int, size: int, identification: int, row: Any) -> None:
-    _put(out, at, 4, 0x4500_0000 | size)
-    _put(out, at + 4, 2, identification)
+    put_number(out, at, 4, 0x4500_0000 | size)
+    put_number(out, at + 4, 2, identification)
     if row["fragment"] != WHOLE:
-        _put(out, at + 6, 2, LATER_OFFSET if row["fragment"] == LATER_FRAGMENT else 0x2000)
+        put_number(out, at + 6, 2, LATER_OFFSET if row["fragment"] == LATER_FRAGMENT else 0x2000)
     out[at + 8], out[at + 9] = HOP_LIMIT, row["protocol"]
-    _put(out, at + 12, 4, row["src_lo"])
-    _put(out, at + 16, 4, row["dst_lo"])
-    _put(out, at + 10, 2, -_sum(out, at, 20) % 0xFFFF)
+    put_number(out, at + 12, 4, row["src_lo"])
+    put_number(out, at + 16, 4, row["dst_lo"])
+    put_number(out, at + 10, 2, -sum_words(out, at, 20) % 0xFFFF)
 
 
 @kernel
 def _ipv6(out: Bytes, at: int, size: int, identification: int, row: Any) -> None:
     out[at], out[at + 6], out[at + 7] = 0x60, row["protocol"], HOP_LIMIT
-    _put(out, at + 4, 2, size - 40)
-    _put(out, at + 8, 8, row["src_hi"])
-    _put(out, at + 16, 8, row["src_lo"])
-    _put(out, at + 24, 8, row["dst_hi"])
-    _put(out, at + 32, 8, row["dst_lo"])
+    put_number(out, at + 4, 2, size - 40)
+    put_number(out, at + 8, 8, row["src_hi"])
+    put_number(out, at + 16, 8, row["src_lo"])
+    put_number(out, at + 24, 8, row["dst_hi"])
+    put_number(out, at + 32, 8, row["dst_lo"])
     if row["fragment"] != WHOLE:
         out[at + 6], out[at + 40] = FRAGMENT, row["protocol"]
-        _put(out, at + 42, 2, LATER_OFFSET << 3 if row["fragment"] == LATER_FRAGMENT else 1)
-        _put(out, at + 44, 4, identification)
+        put_number(out, at + 42, 2, LATER_OFFSET << 3 if row["fragment"] == LATER_FRAGMENT else 1)
+        put_number(out, at + 44, 4, identification)
 
 
 @kernel
 def _transport(out: Bytes, at: int, header: int, size: int, addresses: int, row: Any) -> None:
     protocol = row["protocol"]
     if protocol in (TCP, UDP):
-        _put(out, at, 2, row["sport"])
-        _put(out, at + 2, 2, row["dport"])
+        put_number(out, at, 2, row["sport"])
+        put_number(out, at + 2, 2, row["dport"])
     if protocol == TCP:
-        _put(out, at + 4, 4, row["seq"])
-        _put(out, at + 8, 4, row["ack"])
+        put_number(out, at + 4, 4, row["seq"])
+        put_number(out, at + 8, 4, row["ack"])
         out[at + 12], out[at + 13] = header << 2, row["flags"]
-        _put(out, at + 14, 2, 0xFFFF)  # the window
+        put_number(out, at + 14, 2, 0xFFFF)  # the window
     elif protocol == UDP:
-        _put(out, at + 4, 2, size)
+        put_number(out, at + 4, 2, size)
     else:
         out[at] = row["flags"]
     # The payload is zeros and adds nothing. To UDP, a checksum of 0 means that there is none.
-    total = _sum(out, at, header) + (0 if protocol == ICMP else addresses + protocol + size)
+    total = sum_words(out, at, header) + (0 if protocol == ICMP else addresses + protocol + size)
     checksum = -total % 0xFFFF or (0xFFFF if protocol == UDP or total == 0 else 0)
-    _put(out, at + (16 if protocol == TCP else 6 if protocol == UDP else 2), 2, checksum)
+    put_number(out, at + (16 if protocol == TCP else 6 if protocol == UDP else 2), 2, checksum)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from detector.capture.batch import Batch
-from detector.capture.decode import AUTHENTICATION, FRAGMENT, Bytes, Integers, _link
-from detector.capture.frames import _put, _sum
+from detector.capture.decode import AUTHENTICATION, FRAGMENT, Bytes, Integers, read_link
+from detector.capture.frames import put_number, sum_words
 from detector.jit import kernel
 from detector.packets import ICMP, ICMPV6, IPV4, TCP, UDP, WHOLE, Packets, is_ip
 
@@ -46,7 +46,9 @@ def _link_lengths(data: Bytes, frames: Integers, packets: Packets) -> Integers:
     lengths = np.empty(len(packets), np.int64)
     for index in range(len(packets)):
         start, length, link_type = frames[0, index], frames[1, index], frames[2, index]
-        lengths[index] = _link(data, start, start + length, link_type, packets[index])[0] - start
+        lengths[index] = (
+            read_link(data, start, start + length, link_type, packets[index])[0] - start
+        )
     return lengths
 
 
@@ -66,27 +68,27 @@ def _mend(out: Bytes, ip: int, row: Any) -> None:
     """Set the lengths and checksums of the packet at `ip`."""
     end, protocol = ip + np.int64(row["size"]), row["protocol"]
     if row["ethertype"] == IPV4:
-        at, addresses = min(ip + 4 * np.int64(out[ip] & 15), end), _sum(out, ip + 12, 8)
-        _put(out, ip + 2, 2, end - ip)
+        at, addresses = min(ip + 4 * int(out[ip] & 15), end), sum_words(out, ip + 12, 8)
+        put_number(out, ip + 2, 2, end - ip)
         _checksum(out, ip + 10, ip, at, 0)
     else:
-        at, addresses, following = ip + 40, _sum(out, ip + 8, 32), out[ip + 6]
-        _put(out, ip + 4, 2, end - at)
+        at, addresses, following = ip + 40, sum_words(out, ip + 8, 32), out[ip + 6]
+        put_number(out, ip + 4, 2, end - at)
         while following != protocol and at + 8 <= end:
             unit = 0 if following == FRAGMENT else 4 if following == AUTHENTICATION else 8
             following, at = out[at], at + 8 + unit * np.int64(out[at + 1])
     if protocol not in (TCP, UDP, ICMP, ICMPV6) or end - at < (20 if protocol == TCP else 8):
         return
     if protocol == UDP:
-        _put(out, at + 4, 2, end - at)
+        put_number(out, at + 4, 2, end - at)
     field = at + (16 if protocol == TCP else 6 if protocol == UDP else 2)
     _checksum(out, field, at, end, 0 if protocol == ICMP else addresses + protocol + end - at)
-    if protocol == UDP and _sum(out, field, 2) == 0:  # 0 would mean that there is none
-        _put(out, field, 2, 0xFFFF)
+    if protocol == UDP and sum_words(out, field, 2) == 0:  # 0 would mean that there is none
+        put_number(out, field, 2, 0xFFFF)
 
 
 @kernel
 def _checksum(out: Bytes, field: int, start: int, end: int, pseudo_header: int) -> None:
-    _put(out, field, 2, 0)
-    total = _sum(out, start, end - start) + pseudo_header
-    _put(out, field, 2, -total % 0xFFFF if total else 0xFFFF)
+    put_number(out, field, 2, 0)
+    total = sum_words(out, start, end - start) + pseudo_header
+    put_number(out, field, 2, -total % 0xFFFF if total else 0xFFFF)

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 from controller.service.client import Client
 from detector.bundle import SHIPPED
+from detector.capture.reader import read_packets
 from floodwall.main import main
 from scenarios.traffic.floods import Flood, flood
 from scenarios.traffic.recipe import at
@@ -49,6 +50,12 @@ def test_rules_and_incidents_outlive_a_kill_and_a_reload_changes_the_mode(tmp_pa
         wait_for(lambda: noisy.ip in floodwall("hosts"), "the host to be known")
         (manual,) = floodwall("block", noisy.ip, "--for", "2h", "--reason", "[red]x", "--json")
         assert manual["state"] == "installed"
+        command = [sys.executable, "-m", "floodwall", "record", tmp_path / "tap.pcap"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE) as recording:
+            assert b"Recording" in recording.stderr.readline()
+            bot.run("ping", "-c", 3, "-i", 0.1, "-s", 500, server.ip)
+            recording.send_signal(signal.SIGINT)
+        assert (read_packets(tmp_path / "tap.pcap")["size"] == 528).sum() == 6
         flood(bot, at(server), Flood("syn", 1000, 1000)).result()
         wait_for(lambda: lab.rules(bot), "the flood's rule")
         reported = {each["id"]: each["reason"] for each in floodwall("incidents", "--json")}

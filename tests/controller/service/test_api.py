@@ -1,11 +1,14 @@
 import base64
+import io
 import time
 
+import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from controller.service import tap_recording
 from tests.controller.network.rig import ip
-from tests.controller.service.desk import BOT, CLIENT, SERVER, Desk
+from tests.controller.service.desk import BOT, CLIENT, SERVER, TOKEN, Desk
 
 
 def test_an_incident_shows_with_its_rule_its_hosts_and_its_window(desk):
@@ -148,3 +151,17 @@ def test_the_description_covers_every_route_and_names_the_token(desk):
     assert set(paths) == {route for route in routes if "/api/" in route} - {"/api/openapi.json"}
     assert paths["/api/rules"]["post"]["security"] == [{"token": []}]
     assert "schema" in paths["/api/rules"]["post"]["requestBody"]["content"]["application/json"]
+
+
+def test_a_recording_is_bounded_exclusive_and_lapses_when_abandoned(desk, monkeypatch):
+    def post(path):
+        return desk.http.post(f"/api/{path}", headers={"Authorization": f"Bearer {TOKEN}"})
+
+    monkeypatch.setattr(tap_recording, "MAX_HELD", 500)
+    assert [post("recording").status_code for _ in range(2)] == [200, 409]
+    desk.flood()
+    desk.flood()
+    taken = post("recording/packets")
+    assert (len(np.load(io.BytesIO(taken.data))), taken.headers["Floodwall-Shed"]) == (400, "400")
+    desk.service.tick(time.time() + 60)
+    assert (post("recording/packets").status_code, desk.defence.recorders) == (409, [])
