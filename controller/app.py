@@ -14,6 +14,7 @@ from controller.service.server import serve
 from detector.errors import InputError
 
 log = logging.getLogger("controller.app")
+hub = framework.load("lib.hub")
 handler = framework.load("controller.handler")
 StateChange = framework.load("controller.ofp_event").EventOFPStateChange
 
@@ -30,12 +31,17 @@ class Floodwall(framework.app_class()):  # type: ignore[misc]
             self._runtime = Runtime(config)
             serve(config, self._runtime)
         except InputError as error:
-            log.error("Error: %s", error)
+            log.error("%s", error)
             sys.exit(2)
 
     def start(self) -> None:
         super().start()
-        self._runtime.start(lambda: log.info("Floodwall is ready on %s", self._addresses))
+        self._runtime.start()
+        hub.spawn(self._announce)
+
+    def _announce(self) -> None:
+        hub.sleep(0)  # the framework's listeners start in this same turn
+        log.info("Floodwall is ready on %s", self._addresses)
 
     def close(self) -> None:
         self._runtime.close()

@@ -3,22 +3,33 @@
 import contextlib
 import logging
 import socket
+import ssl
+import struct
 from collections.abc import Callable
 from typing import Any
 
 from controller import framework
 from controller.network.openflow.framing import HEADER, BrokenStream, Framer
-from controller.network.openflow.messages import Malformed, chain, ofp
+from controller.network.openflow.messages import (
+    FEATURES,
+    Malformed,
+    chain,
+    ofp,
+    port_descriptions,
+    unpack,
+)
 from detector.packets import Packets
 
 log = logging.getLogger(__name__)
 hub = framework.load("lib.hub")
 
 READ_BYTES = 128 << 10
+RECORDS_AT_ONCE, RECORD_BYTES = 256, 16 << 10
 RECEIVE_BUFFER = 8 << 20  # a tap's burst of whole frames; Open vSwitch queues only 100 itself
 SO_RCVBUFFORCE = 33
 MAX_BACKLOG = 64 << 20
-PORT_DESC = ofp.OFPMP_PORT_DESC.to_bytes(2)
+KNOWN_VERSIONS = range(1, 7)
+MULTIPART = struct.Struct("!H6x")
 
 
 class Connection:
@@ -48,7 +59,7 @@ class Connection:
             except OSError:
                 return b""
             except (BrokenStream, Malformed):
-                log.warning("Closed a connection that does not speak OpenFlow")
+                log.warning("Closed a connection that does not speak OpenFlow 1.3")
                 return b""
             if self.on_read:
                 self.on_read(packets, messages)
@@ -77,17 +88,33 @@ class Connection:
         self._writing = False
 
     def _read(self) -> bytes:
-        data: bytes = self._socket.recv(READ_BYTES)
-        return data
+        parts = [self._socket.recv(READ_BYTES)]
+        if isinstance(self._socket, ssl.SSLSocket):
+            # Each read gives one record, and a switch puts each message in a record of its own.
+            timeout_s = self._socket.gettimeout()
+            self._socket.setblocking(False)
+            with contextlib.suppress(ssl.SSLWantReadError):
+                while parts[-1] and len(parts) < RECORDS_AT_ONCE:
+                    parts.append(self._socket.recv(RECORD_BYTES))
+            self._socket.settimeout(timeout_s)
+        return b"".join(parts)
 
     def _is_for_framework(self, message: bytes) -> bool:
+        """Raises Malformed for a step of the handshake that its parser could not survive."""
         version, kind = message[:2]
-        if kind == ofp.OFPT_HELLO and not self.on_read:
-            list(chain(message[HEADER:], length_at=2, shortest=4))
+        body = message[HEADER:]
+        if version == ofp.OFP_VERSION and kind in (ofp.OFPT_ECHO_REQUEST, ofp.OFPT_ECHO_REPLY):
             return True
-        if version != ofp.OFP_VERSION:
+        if self.on_read:
             return False
-        if kind in (ofp.OFPT_ECHO_REQUEST, ofp.OFPT_ECHO_REPLY):
-            return True
-        ports = kind == ofp.OFPT_MULTIPART_REPLY and message[HEADER:].startswith(PORT_DESC)
-        return not self.on_read and (ports or kind == ofp.OFPT_FEATURES_REPLY)
+        if kind == ofp.OFPT_HELLO and version in KNOWN_VERSIONS:
+            list(chain(body, length_at=2, shortest=4))
+        elif version != ofp.OFP_VERSION:
+            raise Malformed
+        elif kind == ofp.OFPT_FEATURES_REPLY:
+            unpack(FEATURES, body)
+        elif kind == ofp.OFPT_MULTIPART_REPLY and unpack(MULTIPART, body) == (ofp.OFPMP_PORT_DESC,):
+            port_descriptions(body[MULTIPART.size :])
+        else:
+            return False
+        return True

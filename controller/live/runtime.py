@@ -17,11 +17,13 @@ from controller.network.core import NO_PORTS, Network
 from controller.network.openflow.framing import Framer
 from detector.bundle import Bundle
 from detector.capture.decode import decode
+from detector.errors import InputError
 from detector.packets import Packets, blank, join
-from detector.pool import Pool
+from detector.pool import START_S, Pool
 
 log = logging.getLogger(__name__)
 TICK_S = 1.0
+FULL_BATCH = 2048  # packets
 
 
 class Runtime:
@@ -38,11 +40,11 @@ class Runtime:
         self._maintain_at = 0.0
         self._retired: list[Pool] = []
         self._warm_up()
+        self._await_workers()
 
-    def start(self, on_ready: Callable[[], None]) -> None:
-        self._on_ready: Callable[[], None] | None = on_ready
+    def start(self) -> None:
         for step in (self._serve_packets, self._serve_workers):
-            hub.spawn(_forever, step)
+            hub.spawn(forever, step)
 
     def close(self) -> None:
         self.pool.close()
@@ -98,20 +100,42 @@ class Runtime:
         self.defence.observe(blank(1))
         self.defence.tick(time.time())
 
+    def _await_workers(self) -> None:
+        workers = len(self.pool.pids())
+        while not self.pool.ready:
+            readable, _, _ = select.select(self.pool.sockets(), [], [], START_S)
+            self.pool.collect()
+            if not readable or len(self.pool.sockets()) < workers:
+                self.pool.close()
+                raise InputError("a worker did not start: the line above says why")
+
     def _read(self, dpid: int, packets: Packets, messages: list[bytes]) -> None:
         if len(tapped := self.network.receive(dpid, packets, messages, time.time())):
             self._arrived.append(tapped)
+            if sum(map(len, self._arrived)) >= FULL_BATCH:
+                # A round of many busy switches is long, and the workers must not idle through it.
+                self._observe()
+                self._conclude()
         if self._wake.empty():
             self._wake.put(None)
+
+    def _observe(self) -> None:
+        batches, self._arrived = self._arrived, []
+        if batches:
+            packets = batches[0] if len(batches) == 1 else join(batches)
+            self.pool.submit(self.defence.observe(packets))
+
+    def _conclude(self) -> None:
+        for snapshots, verdicts in self.pool.collect():
+            self.defence.conclude(snapshots, verdicts, time.time())
+        self.push()
 
     def _serve_packets(self) -> None:
         """One batch of what every switch has sent since the last."""
         wait_s = min(self._tick_at - time.monotonic(), self.network.due_at - time.time())
         with contextlib.suppress(hub.QueueEmpty):
             self._wake.get(timeout=max(wait_s, 0.001))
-        if self._arrived:
-            batches, self._arrived = self._arrived, []
-            self.pool.submit(self.defence.observe(join(batches)))
+        self._observe()
         if time.monotonic() >= self._tick_at:
             self._tick_at = time.monotonic() + TICK_S
             self.network.tick(time.time())
@@ -120,20 +144,16 @@ class Runtime:
 
     def _serve_workers(self) -> None:
         select.select(self.pool.sockets(), [], [], TICK_S)
-        for snapshots, verdicts in self.pool.collect():
-            self.defence.conclude(snapshots, verdicts, time.time())
-        self.push()
+        self._conclude()
         while self._retired:
             self._retired.pop().close()
         if time.monotonic() >= self._maintain_at:
             self._maintain_at = time.monotonic() + TICK_S
             self.pool.maintain()
-        if self._on_ready and self.pool.ready:
-            self._on_ready()
-            self._on_ready = None
 
 
-def _forever(step: Callable[[], None]) -> None:
+def forever(step: Callable[[], None]) -> None:
+    """A green thread's loop, which no fault in one step may end."""
     while True:
         try:
             step()

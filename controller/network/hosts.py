@@ -58,6 +58,9 @@ class Hosts:
         self._doubts: dict[int, Doubt] = {}
         self._warned_at = -np.inf
 
+    def __len__(self) -> int:
+        return len(self._rows)
+
     def all(self) -> list[Host]:
         return [_host(row) for row in self._rows.tolist()]
 

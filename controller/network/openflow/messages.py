@@ -21,6 +21,7 @@ Slot: TypeAlias = tuple[int, int, Match]
 
 COPY_BYTES = 256  # enough for tags, IPv6 with extension headers, and TCP
 ALL_BITS = 2**64 - 1
+FEATURES = struct.Struct("!12xB11x")
 FLOW_STATS = struct.Struct("!2xBxI4xH2xH6xQQQ")
 METER_STATS = struct.Struct("!I12xQ16xQ")
 METER_CONFIG = struct.Struct("!4xI4xI")

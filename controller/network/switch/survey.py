@@ -9,7 +9,6 @@ from controller.network.openflow.messages import PROTOCOL, Entry, FlowStats, ofp
 from controller.network.switch.cookies import Kind, cookie, is_ours, kind_of
 from detector.packets import IPV4, SYN, TCP
 
-FEATURES = struct.Struct("!12xB")
 METER_FEATURES = struct.Struct("!III")
 PATIENCE = 5  # ticks
 ADDRESSES = {"ipv4_src", "ipv4_dst", "ipv6_src", "ipv6_dst"}
@@ -77,7 +76,7 @@ class Survey:
         self.features.tcp_flags = refusal == TABLE_FULL
 
     def _features(self, body: bytes) -> None:
-        (self.features.tables,) = unpack(FEATURES, body)
+        (self.features.tables,) = unpack(messages.FEATURES, body)
 
     def _meter_features(self, body: bytes) -> None:
         count, bands, capabilities = unpack(METER_FEATURES, body)
