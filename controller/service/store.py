@@ -28,9 +28,11 @@ CREATE INDEX incidents_by_label ON incidents (label);
 CREATE INDEX incidents_by_end ON incidents (ended_at);
 CREATE TABLE evidence (id INTEGER PRIMARY KEY REFERENCES incidents ON DELETE CASCADE, images TEXT);
 CREATE TABLE addresses (
-    id INTEGER REFERENCES incidents ON DELETE CASCADE, address TEXT, PRIMARY KEY (id, address)
+    id INTEGER REFERENCES incidents ON DELETE CASCADE, address TEXT, label TEXT,
+    PRIMARY KEY (id, address)
 ) WITHOUT ROWID;
 CREATE INDEX addresses_by_address ON addresses (address);
+CREATE INDEX addresses_by_address_and_label ON addresses (address, label);
 CREATE TABLE manual_rules (rule_id INTEGER PRIMARY KEY, rule TEXT NOT NULL);
 PRAGMA user_version = {VERSION};
 COMMIT;
@@ -77,8 +79,8 @@ class Store:
         images = evidence.model_dump_json()
         self._db.execute("INSERT INTO evidence VALUES (?, ?)", (view.id, images))
         addresses = {view.victim, *view.sources} - {None}
-        rows = ((view.id, address) for address in addresses)
-        self._db.executemany("INSERT INTO addresses VALUES (?, ?)", rows)
+        rows = ((view.id, address, view.label) for address in addresses)
+        self._db.executemany("INSERT INTO addresses VALUES (?, ?, ?)", rows)
         return view
 
     def update(self, view: IncidentView) -> None:
@@ -113,10 +115,14 @@ class Store:
             "address = :address": query.address,
             "ended_at IS NULL": query.open,
         }
-        tables = "addresses CROSS JOIN incidents USING (id)" if query.address else "incidents"
+        # The controller waits for this, so each search starts from its most selective index.
+        tables = ["incidents INDEXED BY incidents_by_end" if query.open else "incidents"]
+        if query.address:
+            tables.insert(1 if query.open else 0, "addresses")
+        joined = " CROSS JOIN ".join(tables) + (" USING (id, label)" if query.address else "")
         where = " AND ".join(text for text, wanted in conditions.items() if wanted)
         rows = self._db.execute(
-            f"SELECT view FROM {tables} WHERE {where} ORDER BY id DESC LIMIT :limit + 1",
+            f"SELECT view FROM {joined} WHERE {where} ORDER BY id DESC LIMIT :limit + 1",
             dict(query) | {"before": MAX_ID if query.before is None else query.before},
         )
         views = [IncidentView.model_validate_json(view) for (view,) in rows]

@@ -66,9 +66,10 @@ def _rebuild(
 @kernel
 def _mend(out: Bytes, ip: int, row: Any) -> None:
     """Set the lengths and checksums of the packet at `ip`."""
-    end, protocol = ip + np.int64(row["size"]), row["protocol"]
+    at: Any
+    end, protocol = ip + row["size"], row["protocol"]
     if row["ethertype"] == IPV4:
-        at, addresses = min(ip + 4 * int(out[ip] & 15), end), sum_words(out, ip + 12, 8)
+        at, addresses = min(ip + 4 * np.int64(out[ip] & 15), end), sum_words(out, ip + 12, 8)
         put_number(out, ip + 2, 2, end - ip)
         _checksum(out, ip + 10, ip, at, 0)
     else:
