@@ -50,6 +50,8 @@ class Defence:
         self.bundle = bundle
         self.engine = engine or Engine(secret=secrets.randbits(64))
         self.mutated_flows = 0
+        self.recorders: list[Callable[[Packets], None]] = []
+        """Each is shown every tapped packet. While there is one, no flow is merely counted."""
         self._ids = ids
         self._book = Rulebook(settings or PolicySettings(), ids)
         self._policy = Policy(self.engine, self._book, bundle.manifest.window, ids)
@@ -60,6 +62,8 @@ class Defence:
     # What the switches report
 
     def observe(self, packets: Packets) -> Snapshots:
+        for recorder in self.recorders:
+            recorder(packets)
         for ingress, scale in self._scales.items():
             packets["weight"][entered_at(ingress, packets)] *= scale
         return self.engine.feed(packets)
@@ -88,13 +92,11 @@ class Defence:
     def failed(self, rule_id: int, why: str) -> None:
         self._book.failed(rule_id, why)
 
-    def lost(self, dpid: int) -> None:
-        self._book.reinstall(dpid)
-        self._counting.forget(dpid)
-
     def tick(self, now: float) -> Snapshots:
         """Call about once a second."""
         self.renew(now)
+        if self.recorders:
+            self._counting.tap_all()
         reported, silent = self.engine.feed(self._counting.reports(now)), self.engine.expire(now)
         return Snapshots(reported.windows, join([reported.heads, silent.heads]))
 
@@ -130,7 +132,7 @@ class Defence:
                     blamed := self._policy.on_window(windows[index], verdicts[index], now)
                 ) is not None:
                     self._counting.tap_again(blamed)
-        if budget := self.settings.caps.counting_rules:
+        if (budget := self.settings.caps.counting_rules) and not self.recorders:
             records, present = self.engine.records(windows["serials"][benign > 0.9, -4:].ravel())
             if (heavy := present & (records["flow_sent"] >= HEAVY_PACKETS)).any():
                 self._counting.offer(records[heavy], budget, now)

@@ -1,12 +1,22 @@
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from topologies.lab.isolation import obstacle
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("lab") and (reason := obstacle()):
+        must_run = os.environ.get("CI") and os.geteuid() == 0
+        (pytest.fail if must_run else pytest.skip)(reason)
 
 
 @pytest.fixture(scope="session")

@@ -85,10 +85,9 @@ class Counting:
             ):
                 self.remove(flow.rule.id)
 
-    def forget(self, dpid: int) -> None:
-        for flow in list(self._counted.values()):
-            if flow.rule.scope.ingress.dpid == dpid:
-                self.remove(flow.rule.id)
+    def tap_all(self) -> None:
+        for rule_id in list(self._counted):
+            self.remove(rule_id)
 
     def remove(self, rule_id: int) -> None:
         if flow := self._counted.pop(rule_id, None):

@@ -156,7 +156,11 @@ class Policy:
             most: ActionName = getattr(self._book.settings.responses, label).action
             if blamed.are_shared_services(own).mean() > 1 - blamed.NEARLY_ALL:
                 most = "alert"
-            elif label == "theft" and most != "alert" and not evidence.convicts_of_theft(own):
+            elif (
+                label == "theft"
+                and most != "alert"
+                and not evidence.convicts_of_theft(own, self.thresholds)
+            ):
                 most, settled = "alert", False
             if most != "alert" and not proven:
                 scope = self._widened(scope)

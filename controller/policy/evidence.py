@@ -55,12 +55,11 @@ class Evidence:
         span_s = self.last_at - self.first_at
         return any(span_s >= seconds and self.blamed >= records for seconds, records in PATIENCE)
 
-    def convicts_of_theft(self, suspects: Rows) -> bool:
-        # By its headers, theft over a TCP connection is a backup, so it stays an alert.
+    def convicts_of_theft(self, suspects: Rows, thresholds: WindowSettings) -> bool:
+        """Only a DNS tunnel can be: by its headers, theft in bulk is the same as a backup."""
         lasting = self.weight >= THEFT_ENOUGH and self.last_at - self.first_at >= THEFT_S
-        return (
-            lasting and not suspects["proven"].any() and not (suspects["kind"] == at.TCP_ACK).any()
-        )
+        certain = self.confidence >= thresholds.certain
+        return lasting and certain and bool((suspects["kind"] == at.LOOKUP).all())
 
 
 def weigh(classes: NDArray[np.float32], suspects: Rows, thresholds: WindowSettings) -> float:

@@ -138,11 +138,6 @@ class Rulebook:
             incident.enforced, incident.failure = False, why
             self._tell(incident)
 
-    def reinstall(self, dpid: int) -> None:
-        for incident in self.incidents.values():
-            if incident.scope.ingress.dpid == dpid:
-                self._install(incident)
-
     def tick(self, now: float) -> None:
         for incident in list(self.incidents.values()):
             halfway = incident.ends_by - incident.lifetime_s / 2

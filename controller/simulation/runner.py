@@ -6,7 +6,6 @@ stretch in order of time, and each rule applies from 5 ms after the verdict that
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,8 @@ from detector.packets import Packets, Rows, is_ip, join
 from detector.timeline import Timeline
 from detector.verdicts import Snapshots, Verdicts, judge
 
+Judge = Callable[[Snapshots, Engine], Verdicts]
+"""Stands in for the bundle's networks, to compare other detectors under the same policy."""
 RULE_DELAY_S = 0.005
 POLL_S = 1.0
 STRETCH = 4096
@@ -45,7 +46,7 @@ class Simulation:
         *,
         keep_flows: bool = False,
         capacity: Capacity | None = None,
-        judge_with: Callable[..., Verdicts] | None = None,
+        judge_with: Judge | None = None,
     ) -> None:
         settings = settings or PolicySettings()
         # This tap is free, so no flow needs a counting rule.
@@ -55,7 +56,7 @@ class Simulation:
         self.switch = SimulatedSwitch()
         self.packets = self.ip_packets = self.rules_used = 0
         self._incidents: dict[int, Incident] = {}
-        self._judge = judge_with or partial(judge, bundle)
+        self._judge = judge_with or (lambda due, _: judge(bundle, *due.inputs()))
         self._timeline = Timeline()
         self._now = self._polled_at = self._swept_at = -np.inf
         self._stretch = STRETCH
@@ -132,7 +133,7 @@ class Simulation:
 
     def _judged(self, snapshots: Snapshots) -> Rows:
         """Conclude on the flow images at once, and return the verdicts on the windows."""
-        verdicts = self._judge(*snapshots.inputs())
+        verdicts = self._judge(snapshots, self.defence.engine)
         self.defence.conclude_flows(snapshots.heads, verdicts.heads, self._now)
         return verdicts.windows
 

@@ -108,9 +108,11 @@ def advance(flow: Any, packet: Any, side: int) -> None:
     flags = packet["flags"] if packet["protocol"] == TCP else 0
     if flags & (FIN | RST):
         flow["ended"] = True
-    if stage == at.ESTABLISHED:
+    if stage in (at.ESTABLISHED, at.SERVED):
         if flags & (FIN | RST):
             flow["stage"] = at.CLOSED
+        elif side == 1 and packet["size"] > packet["header"] and not flags & SYN:
+            flow["stage"] = at.SERVED
     elif stage == at.CLOSED:
         return
     elif side == 1 and flags & RST:

@@ -30,15 +30,15 @@ REJECTED_S = 5.0
 
 BY_DESTINATION, BY_SOURCE = 0, 1
 
-# How far a flow has come. Only a TCP handshake leads past ANSWERED.
-UNANSWERED, REFUSED, ANSWERED, ABORTED, ESTABLISHED, CLOSED = range(6)
-STAGES = 6
+# How far a flow has come. Only a TCP handshake leads past ANSWERED; SERVED means that the
+# responder has also sent data.
+STAGES = 7
+UNANSWERED, REFUSED, ANSWERED, ABORTED, ESTABLISHED, SERVED, CLOSED = range(STAGES)
 
-# What kind of packet opened a record.
-TCP_SYN, TCP_SYN_ACK, TCP_RST, TCP_ACK, TCP_ODD, DATAGRAM, ECHO, ICMP_OTHER, PIECE, OTHER = range(
-    10
-)
-KINDS = 10
+# What kind of packet opened a record. A LOOKUP is a DNS query, and a PIECE a later fragment.
+KINDS = 11
+TCP_SYN, TCP_SYN_ACK, TCP_RST, TCP_ACK, TCP_ODD = range(5)
+DATAGRAM, LOOKUP, ECHO, ICMP_OTHER, PIECE, OTHER = range(5, KINDS)
 
 # Bits for what is known of a record's sender from outside its flow.
 KNOWN_SENDER, KNOWN_PAIR, REJECTED = 1, 2, 4

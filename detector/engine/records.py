@@ -24,6 +24,7 @@ from detector.packets import (
 )
 
 RATE_JUMP = 4
+DNS = 53
 
 
 @kernel
@@ -32,7 +33,7 @@ def kind_of(packet: Any) -> int:
     if packet["fragment"] == LATER_FRAGMENT:
         return at.PIECE
     if protocol == UDP:
-        return at.DATAGRAM
+        return at.LOOKUP if packet["dport"] == DNS else at.DATAGRAM
     if protocol in (ICMP, ICMPV6):
         return at.ECHO if flags == (8 if protocol == ICMP else 128) else at.ICMP_OTHER
     if protocol != TCP:

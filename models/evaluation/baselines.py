@@ -1,0 +1,110 @@
+"""Other ways to judge the same snapshots. The engine, the policy and the switch stay the same."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from controller.simulation.runner import Judge
+from detector.bundle import CLASSES, FLOW_VERDICT, RECORDS, WINDOW_VERDICT, Bundle
+from detector.engine import Engine, read_flows
+from detector.engine.layout import BY_DESTINATION
+from detector.packets import Packets, Rows, is_ip
+from detector.verdicts import Snapshots, Verdicts, judge
+from models.evaluation.outcome import Detector
+from models.windows.training import BENIGN_WEIGHT
+
+Events = Callable[[Packets], tuple[Rows, NDArray[np.float64]]]
+"""The rows that a threshold counts, and their times."""
+
+
+def each_packet(packets: Packets) -> tuple[Rows, NDArray[np.float64]]:
+    ip = packets[is_ip(packets)]
+    return ip, ip["time"]
+
+
+def each_new_flow(packets: Packets) -> tuple[Rows, NDArray[np.float64]]:
+    flows = read_flows(packets)
+    return flows, flows["started"]
+
+
+class LastSecond:
+    """How many events each destination had in the second up to any moment."""
+
+    def __init__(self, rows: Rows, times: NDArray[np.float64]) -> None:
+        self._destinations = np.unique(rows["dst_hi"] ^ rows["dst_lo"])
+        self._events = np.sort(self._place(rows, times))
+
+    def count(self, rows: Rows, times: NDArray[np.float64]) -> NDArray[np.intp]:
+        return self._before(self._place(rows, times))
+
+    def peak(self) -> int:
+        return int(self._before(self._events).max(initial=0))
+
+    def _place(self, rows: Rows, times: NDArray[np.float64]) -> NDArray[np.complex128]:
+        # Complex numbers sort by their real part first, so each destination's times stay together.
+        return np.searchsorted(self._destinations, rows["dst_hi"] ^ rows["dst_lo"]) + 1j * times
+
+    def _before(self, places: NDArray[np.complex128]) -> NDArray[np.intp]:
+        upto, since = (np.searchsorted(self._events, at, "right") for at in (places, places - 1j))
+        return upto - since
+
+
+def tuned_threshold(events: Events, benign: Iterable[Packets]) -> tuple[int, Detector]:
+    """The lowest threshold that none of the benign captures exceeds."""
+    most = max((LastSecond(*events(packets)).peak() for packets in benign), default=0)
+
+    def detector(packets: Packets) -> Judge:
+        counter = LastSecond(*events(packets))
+
+        def by_threshold(due: Snapshots, engine: Engine) -> Verdicts:
+            windows = due.windows
+            records, _ = engine.records(windows["serials"])
+            over = counter.count(records[:, -1], windows["time"]) > most
+            over &= windows["grouping"] == BY_DESTINATION
+            verdicts = np.zeros(len(windows), WINDOW_VERDICT)
+            verdicts["classes"] = np.eye(len(CLASSES))[over * CLASSES.index("dos")]
+            verdicts["records"] = records["started"] > windows["time"][:, None] - 1
+            return Verdicts(verdicts, np.zeros(len(due.heads), FLOW_VERDICT))
+
+        return by_threshold
+
+    return most, detector
+
+
+def boosted_trees(examples: Rows, bundle: Bundle, seed: int) -> Detector:
+    """Trees give the verdict on each window; the network still says which records are to blame."""
+    trees = HistGradientBoostingClassifier(max_iter=100, early_stopping=False, random_state=seed)
+    weights = np.where(examples["label"] == 0, BENIGN_WEIGHT, 1)
+    trees.set_params(l2_regularization=1.0, max_leaf_nodes=63)
+    trees.fit(_summaries(examples["image"]), examples["label"], weights)
+
+    def by_trees(due: Snapshots, _: Engine) -> Verdicts:
+        verdicts = judge(bundle, *due.inputs())
+        if len(due.windows):
+            classes = verdicts.windows["classes"]
+            classes[:] = 0
+            classes[:, trees.classes_] = trees.predict_proba(_summaries(due.windows["image"]))
+        return verdicts
+
+    return lambda _: by_trees
+
+
+def without_denoiser(bundle: Bundle) -> Detector:
+    def by_windows_alone(due: Snapshots, _: Engine) -> Verdicts:
+        windows = bundle.judge_windows(due.windows["image"])
+        return Verdicts(windows, np.zeros(len(due.heads), FLOW_VERDICT))
+
+    return lambda _: by_windows_alone
+
+
+def _summaries(images: NDArray[np.uint8]) -> NDArray[Any]:
+    """Each feature's mean, deviation and maximum in a window, its recent mean and its last value."""
+    records = images.transpose(0, 3, 1, 2).reshape(len(images), RECORDS, -1).astype(np.float32)
+    present = np.maximum(np.count_nonzero(records[:, :, :1], axis=1), 1)
+    means = records.sum(1) / present
+    deviations = np.sqrt(np.maximum((records**2).sum(1) / present - means**2, 0))
+    recent = records[:, -8:].mean(1)
+    return np.hstack([means, deviations, records.max(1), recent, records[:, -1], present])

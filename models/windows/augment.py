@@ -1,0 +1,85 @@
+"""What stands between traffic and the controller's view of it, applied at random for training."""
+
+import numpy as np
+
+from controller.matching import Mask
+from detector.mutations import MUTATIONS, mutate_packets
+from detector.packets import TCP, UDP, Packets, join
+
+BUSY_RATE = 3000
+"""Packets a second above which the tap may begin to lose some."""
+MUTATED_SHARE = 0.4
+
+
+def distort(packets: Packets, rng: np.random.Generator, senders: Mask, shapes: bool) -> Packets:
+    """Maybe a mutation, of the `senders`' packets or of all, and then the tap's own faults.
+
+    Without `shapes`, only padding: shaping would slow some floods down into harmless traffic.
+    """
+    if rng.random() < MUTATED_SHARE:
+        numbers = [n for n, mutation in MUTATIONS.items() if shapes or n == 9 or not mutation.shape]
+        where = senders if rng.random() < 0.6 else None
+        packets = mutate_packets(packets, int(rng.choice(numbers)), rng, where, varied=True)
+    for fault, chance in ((counted, 0.25), (lossy, 0.3), (jittered, 0.5)):
+        if rng.random() < chance and len(packets) > 100:
+            packets = fault(packets, rng)
+    return packets
+
+
+def in_order(*parts: Packets) -> Packets:
+    packets = join(parts)
+    return packets.take(np.argsort(packets["time"], kind="stable"))
+
+
+def jittered(packets: Packets, rng: np.random.Generator) -> Packets:
+    """Packet-ins arrive in bunches, and now and then the controller is held up."""
+    packets = join([packets])
+    times = packets["time"] - packets["time"][0]
+    for step_s, share in ((rng.uniform(2e-4, 4e-3), 1.0), (rng.uniform(0.01, 0.08), 0.1)):
+        steps = np.ceil(times / step_s)
+        held = (steps * rng.uniform(0.3, 0.7)) % 1 <= share
+        times = np.where(held, steps * step_s, times)
+    packets["time"] = packets["time"][0] + np.maximum.accumulate(times)
+    return packets
+
+
+def lossy(packets: Packets, rng: np.random.Generator) -> Packets:
+    """A busy port's meter passes a burst and then a share, which we may or may not know yet."""
+    packets = join([packets])
+    kept = np.ones(len(packets), np.bool_)
+    for port in np.unique(packets["port"]):
+        own = np.flatnonzero(packets["port"] == port)[rng.integers(50, 1000) :]
+        if len(own) > 100 and len(own) > BUSY_RATE * np.ptp(packets["time"][own]):
+            share = rng.uniform(0.1, 0.8)
+            kept[own] = np.repeat(rng.random(len(own)) < share, rng.choice([1, 8, 32]))[: len(own)]
+            packets["weight"][own] = rng.choice([1, 1 / share])
+    return packets[kept]
+
+
+def counted(packets: Packets, rng: np.random.Generator) -> Packets:
+    """The heavy flows go on for a while, reported by their counters once a second."""
+    tail = packets[len(packets) // 2 :]
+    tail = tail[np.isin(tail["protocol"], (TCP, UDP)) & (tail["fragment"] == 0)]
+    span_s = float(np.ptp(tail["time"])) if len(tail) else 0.0
+    keys = (
+        tail["src_lo"]
+        ^ tail["sport"].astype(np.uint64) << 48
+        ^ tail["dport"].astype(np.uint64) << 32
+    )
+    _, first, which, counts = np.unique(
+        keys, return_index=True, return_inverse=True, return_counts=True
+    )
+    if not span_s or len(first) > 128 or counts.max() < max(16, 200 * span_s):
+        return packets
+    report = tail[first]
+    report["weight"], report["size"] = (
+        np.maximum(counts / span_s, 1),
+        np.bincount(which, tail["size"]) / counts,
+    )
+    seconds = int(rng.integers(4, 8 + 200 // len(report)))
+    reports = join([report] * seconds)
+    reports["time"] = (
+        packets["time"][-1] + 1 + np.arange(len(reports)) // len(report) * rng.uniform(0.95, 1.05)
+    )
+    reports["weight"] = np.maximum(1, reports["weight"] * rng.uniform(0.5, 1.5, len(reports)))
+    return join([packets, reports])

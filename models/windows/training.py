@@ -1,0 +1,140 @@
+"""Gather windows, and fit the network that judges them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from rich.progress import Progress
+
+from detector.bundle import CLASSES, Bundle
+from detector.engine.windows import LEVELS
+from detector.errors import InputError
+from detector.packets import Rows, join
+from models.labels import Labelled
+from models.windows.examples import capture_examples, read_pieces, scene_examples
+
+BATCH = 256
+WIDTH = 48
+BENIGN_WEIGHT = 3.0
+"""A wrong block costs more than a missed attack; where the two look alike, benign wins."""
+CAPTURED_SHARE = 0.3
+"""Of each batch, however few or many windows the captures give beside the scenes."""
+SCENE = "scene: "
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    scenes: int
+    rounds: int  # distorted copies of each capture
+    steps: int
+    learning_rate: float
+
+    def scaled(self, effort: float) -> Self:
+        counts = {
+            name: max(1, round(getattr(self, name) * effort))
+            for name in ("scenes", "rounds", "steps")
+        }
+        return replace(self, **counts)
+
+
+FRESH = Plan(scenes=14_000, rounds=4, steps=16_000, learning_rate=4e-3)
+FINE_TUNING = Plan(scenes=6_000, rounds=8, steps=3_000, learning_rate=8e-4)
+"""The scenes keep the attacks in mind while the network learns a new network's benign traffic."""
+
+
+def train_window_network(
+    rows: Sequence[Labelled],
+    out: Path,
+    seed: int,
+    start_from: Bundle | None,
+    effort: float = 1.0,
+    network: str = "compact",
+) -> None:
+    """Train afresh or on from a bundle, and write the network into the bundle at `out`."""
+    from models.export import read_weights, write_window
+
+    model, tunes = build(network, seed), start_from is not None and network == "compact"
+    if start_from and tunes:
+        try:
+            model.set_weights(read_weights(start_from.path, "window"))
+        except ValueError as error:
+            raise InputError(
+                f"{start_from.path}: its window network cannot be fine-tuned"
+            ) from error
+    plan = (FINE_TUNING if tunes else FRESH).scaled(effort)
+    with Progress() as progress:
+        examples, sources = gather(rows, plan, Bundle.load(out), seed, progress)
+        fit(model, examples, sources, plan, seed, progress)
+    write_window(out, model, weights=network == "compact")
+
+
+def gather(
+    rows: Sequence[Labelled], plan: Plan, bundle: Bundle, seed: int, progress: Progress
+) -> tuple[Rows, list[str]]:
+    """Examples from the captures and from synthetic scenes, and the names of their sources."""
+    rng = np.random.default_rng(seed)
+    sources: dict[str, int] = {}
+    parts: list[Rows] = []
+
+    def keep(found: Iterable[tuple[str, Rows]], prefix: str = "") -> None:
+        for name, examples in found:
+            examples["source"] = sources.setdefault(prefix + name, len(sources))
+            parts.append(examples)
+
+    for row in progress.track(rows, description="Windows of captures"):
+        keep(capture_examples(read_pieces(row, rng), plan.rounds, rng, bundle))
+    scenes = scene_examples(plan.scenes, rng, bundle)
+    keep(progress.track(scenes, plan.scenes, description="Windows of scenes"), SCENE)
+    return join(parts), list(sources)
+
+
+def build(network: str, seed: int, width: int = WIDTH) -> Any:
+    import keras
+
+    from models.botiot.backbones import backbone_on_windows
+    from models.windows.network import compact_cnn_lstm
+
+    keras.utils.set_random_seed(seed)
+    if network == "compact":
+        return compact_cnn_lstm(len(CLASSES), levels=LEVELS, blame=True, width=width)
+    return backbone_on_windows(network, len(CLASSES))
+
+
+def fit(
+    model: Any, examples: Rows, sources: Sequence[str], plan: Plan, seed: int, progress: Progress
+) -> None:
+    import keras
+    import tensorflow as tf
+
+    rate, warmup = plan.learning_rate, 1 + plan.steps // 25
+    schedule = keras.optimizers.schedules.CosineDecay(
+        rate / 20, max(1, plan.steps - warmup), 0.01, warmup_target=rate, warmup_steps=warmup
+    )
+    optimizer = keras.optimizers.AdamW(schedule, weight_decay=0.02, global_clipnorm=1.0)
+    optimizer.build(model.trainable_variables)
+
+    def step(images: Any, labels: Any, blamed: Any) -> None:
+        with tf.GradientTape() as tape:
+            classes, *blame = tf.nest.flatten(
+                model(tf.cast(images, "float32") / 255, training=True)
+            )
+            is_attack = tf.cast(labels > 0, "float32")
+            losses = keras.losses.sparse_categorical_crossentropy(labels, classes)
+            losses *= is_attack + (1 - is_attack) * BENIGN_WEIGHT
+            for records in blame:  # only ever read in a window that is an attack
+                losses += is_attack * keras.losses.binary_crossentropy(blamed, records)
+            loss = tf.reduce_mean(losses)
+        optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
+
+    is_scene = np.array([name.startswith(SCENE) for name in sources])[examples["source"]]
+    scenes, captured = np.flatnonzero(is_scene), np.flatnonzero(~is_scene)
+    from_captures = round(BATCH * CAPTURED_SHARE) if len(captured) else 0
+    compiled, rng = tf.function(step), np.random.default_rng(seed)
+    for _ in progress.track(range(plan.steps), description="Window network"):
+        chosen = rng.choice(captured, from_captures), rng.choice(scenes, BATCH - from_captures)
+        batch = examples.take(np.concatenate(chosen))
+        compiled(
+            batch["image"], batch["label"].astype(np.int32), batch["blamed"].astype(np.float32)
+        )
