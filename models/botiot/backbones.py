@@ -25,7 +25,7 @@ BACKBONES = {
 
 
 def backbone_lstm(name: str, classes: int, steps: int, imagenet: bool = False) -> keras.Model:
-    """(n, steps, 16, 16, 3) in 0..1 to the class probabilities of each image: (n, steps, classes)."""
+    """(n, steps, 16, 16, 3) in 0..1 to probabilities, (n, steps, classes)."""
     backbone = BACKBONES[name]
     side = backbone.side
     extractor = getattr(keras.applications, backbone.architecture)(
@@ -38,13 +38,26 @@ def backbone_lstm(name: str, classes: int, steps: int, imagenet: bool = False) -
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = BATCH_NORM_MOMENTUM
 
+    image = keras.Input((16, 16, 3))
+    x = keras.layers.Resizing(side, side, interpolation="bilinear", dtype="float32")(image)
+    x = keras.layers.Rescaling(backbone.scale, backbone.offset, dtype="float32")(x)
+    label = f"{name}_imagenet" if imagenet else name
+    return over_sequences(keras.Model(image, extractor(x), name=label), classes, steps)
+
+
+def over_sequences(extractor: keras.Model, classes: int, steps: int) -> keras.Model:
+    """The paper's LSTM over the feature vectors of successive images, with a verdict on each."""
     sequences = keras.Input((steps, 16, 16, 3))
     # TimeDistributed would normalise each step's images apart, in batches `steps` times smaller.
-    x = keras.ops.reshape(sequences, (-1, 16, 16, 3))
-    x = keras.layers.Resizing(side, side, interpolation="bilinear", dtype="float32")(x)
-    x = keras.layers.Rescaling(backbone.scale, backbone.offset, dtype="float32")(x)
-    x = extractor(x)
+    x = extractor(keras.ops.reshape(sequences, (-1, 16, 16, 3)))
     x = keras.ops.reshape(x, (-1, steps, x.shape[-1]))
     x = keras.layers.LSTM(LSTM_UNITS, return_sequences=True, unroll=True, dtype="float32")(x)
     x = keras.layers.Dense(classes, activation="softmax", dtype="float32")(x)
-    return keras.Model(sequences, x, name=f"{name}_lstm")
+    return keras.Model(sequences, x, name=extractor.name)
+
+
+def backbone_on_windows(name: str, classes: int, imagenet: bool = False) -> keras.Model:
+    """(n, 16, 16, 3) in 0..1 to (n, classes), for a bundle: a window is a sequence of one."""
+    images = keras.Input((16, 16, 3))
+    x = backbone_lstm(name, classes, 1, imagenet)(keras.ops.expand_dims(images, 1))
+    return keras.Model(images, keras.ops.squeeze(x, 1), name=name)
