@@ -3,16 +3,16 @@
 import logging
 from dataclasses import dataclass
 from functools import partial
-from ipaddress import IPv4Address, IPv6Address
 
 from controller.network import probes
 from controller.network.context import Context, Listener
-from controller.network.hosts import Host, Hosts, split_key
+from controller.network.hosts import Hosts
 from controller.network.openflow import messages
 from controller.network.openflow.channel import HEADER, Channel
 from controller.network.openflow.framing import NOTHING
-from controller.network.openflow.messages import Entry, Malformed, ofp
+from controller.network.openflow.messages import Malformed, ofp
 from controller.network.openflow.roles import Role
+from controller.network.routing import Router
 from controller.network.settings import NetworkSettings
 from controller.network.switch import cookies
 from controller.network.switch.connected import Switch
@@ -22,7 +22,7 @@ from controller.network.switch.scopes import parse_mac
 from controller.network.switch.survey import Survey
 from controller.network.switch.tap import Tap
 from controller.network.topology import PATIENCE, State, Topology
-from controller.rules import Change, Ingress, Install, Scope
+from controller.rules import Change, Ingress, Install
 from detector.packets import Packets
 
 log = logging.getLogger(__name__)
@@ -45,6 +45,7 @@ class Network:
         self.hosts = Hosts(self.topology, self.context)
         self.connections: dict[int, Connection] = {}
         self.switches: dict[int, Switch] = {}  # those surveyed, and ours to command
+        self._router = Router(self.topology, self.hosts, self.switches)
         self._rules: dict[int, Enforcement] = {}
         self._away: dict[int, int] = {}  # for how many ticks
         self._unsent: set[int] = set()
@@ -120,6 +121,9 @@ class Network:
             if self._away[dpid] > PATIENCE:
                 del self._away[dpid]
                 self.topology.leave(dpid)
+        for dpid in self._rules.keys() - self.switches.keys():
+            if self._rules[dpid].empty:
+                del self._rules[dpid]
 
     def flush(self, now: float) -> dict[int, bytes]:
         """What to send to each switch."""
@@ -135,9 +139,11 @@ class Network:
                 self._unsent.add(dpid)
             topology.changed.clear()
             if replanned:
-                self._route_all()
+                self._router.follow_paths()
+                self._unsent.update(self.switches)
         if hosts.changed and topology.settled:
-            self._route_changed()
+            self._router.follow_hosts()
+            self._unsent.update(self.switches)
         if topology.to_probe or hosts.to_probe:
             self._probe()
         if not self._unsent:
@@ -191,7 +197,7 @@ class Network:
         switch = self.switches[dpid] = Switch(dpid, channel, survey, rules, self.context)
         self._away.pop(dpid, None)
         self._read_back(switch, survey)
-        ports_for = partial(self._ports_for, dpid)
+        ports_for = partial(self._router.ports_for, dpid)
         site = Site(channel, switch.features, switch.meters, switch.tables, ports_for)
         rules.attach(site, [pair for pair in survey.ours if kind_of(pair[0].cookie) == Kind.RULE])
         switch.meters.delete_orphans()
@@ -223,38 +229,6 @@ class Network:
         if dpid not in self._rules:
             self._rules[dpid] = Enforcement(dpid, self.context)
         return self._rules[dpid]
-
-    def _route(self, switch: Switch, host: Host) -> Entry | None:
-        port = self.topology.next_hop(switch.dpid, host.ingress)
-        at_home = switch.dpid == host.ingress.dpid and isinstance(host.address, IPv4Address)
-        ipv4 = int(host.address or 0) if at_home else 0
-        return switch.pipeline.route(host.mac, host.vlan, port, ipv4) if port else None
-
-    def _route_all(self) -> None:
-        hosts = self.hosts.all()
-        for switch in self.switches.values():
-            switch.tables.set_routes(filter(None, (self._route(switch, host) for host in hosts)))
-        self.hosts.changed.clear()
-        self._unsent.update(self.switches)
-
-    def _route_changed(self) -> None:
-        for key in self.hosts.changed:
-            host = self.hosts.get(key)
-            for switch in self.switches.values():
-                if host and (entry := self._route(switch, host)):
-                    switch.tables.put(entry)
-                else:
-                    switch.tables.discard(switch.pipeline.route(*split_key(key), 0, 0))
-        self.hosts.changed.clear()
-        self._unsent.update(self.switches)
-
-    def _ports_for(self, dpid: int, scope: Scope) -> tuple[int, ...]:
-        """Where a rule sends the packets that it passes, on a switch with no forward table."""
-        single = isinstance(scope.dst, IPv4Address | IPv6Address)
-        host = self.hosts.with_address(scope.dst) if single else None  # type: ignore[arg-type]
-        if host and (port := self.topology.next_hop(dpid, host.ingress)):
-            return (port,)
-        return tuple(number for number, port in self.topology.ports[dpid].items() if port.floods)
 
     def _probe(self) -> None:
         topology = self.topology

@@ -164,8 +164,8 @@ class Hosts:
 
     def _announce(self, ingress: Ingress) -> None:
         # A port with hosts that we cannot count must never pass for one host's own.
-        shared = ingress in self._crowded or ingress in self._context.settings.uplinks
-        self._context.listener.stations(ingress, max(self._counts[ingress], 2 * shared))
+        least = 2 if ingress in self._crowded else 0
+        self._context.listener.stations(ingress, max(self._counts[ingress], least))
 
     def _report_forgery(self, host: Host, claimant: Ingress) -> None:
         self._context.totals["macs_forged"] += 1

@@ -60,6 +60,7 @@ class Topology:
         self._context = context
         self._tokens: dict[int, Ingress] = {}
         self._unheard: set[Ingress] = set()
+        self._graph = nx.Graph()
         self._next_hops: dict[int, dict[int, int]] = {}  # by destination, then by switch
         self._stale = False
         self._ticks = 0
@@ -81,8 +82,12 @@ class Topology:
             if port.peer and ingress < port.peer:
                 yield ingress, port.peer
 
-    def next_hop(self, dpid: int, to: Ingress) -> int | None:
-        return to.port if dpid == to.dpid else self._next_hops.get(to.dpid, {}).get(dpid)
+    def next_hops(self, to: int) -> dict[int, int]:
+        """For each switch that can reach this one, the port on a shortest path."""
+        if to not in self._next_hops:
+            steps = nx.bfs_edges(self._graph, to) if to in self._graph else ()
+            self._next_hops[to] = {at: self._graph[at][via]["ends"][at] for via, at in steps}
+        return self._next_hops[to]
 
     def join(
         self, dpid: int, ports: list[PortDescription], found: dict[int, State], floods: set[int]
@@ -131,12 +136,11 @@ class Topology:
 
     def hear(self, token: int, at: Ingress) -> None:
         origin, arrival = self._tokens.get(token), self.port(at)
-        if origin in (None, at) or not arrival or arrival.state is State.DOWN:
+        if origin is None or origin == at or self._is_uplink(at):
             return
-        assert origin is not None
+        if arrival is None or arrival.state is State.DOWN:
+            return
         departure = self.ports[origin.dpid][origin.port]
-        if self._is_uplink(at):
-            return
         if departure.state is State.EDGE:
             self._set(origin, State.HELD)
             return
@@ -169,7 +173,6 @@ class Topology:
             return False
         self._stale = False
         graph = nx.Graph()
-        graph.add_nodes_from(self.ports)
         links = [(a, b) for a, b in self.links() if a.dpid != b.dpid]
         # Links of the present tree come last, so that they win over parallel ones, and cost least.
         for a, b in sorted(links, key=self._on_tree):
@@ -182,10 +185,7 @@ class Topology:
             if port.on_tree != (ingress in tree):
                 port.on_tree = ingress in tree
                 self.changed.add(ingress.dpid)
-        self._next_hops = {
-            to: {at: graph[at][via]["ends"][at] for via, at in nx.bfs_edges(graph, to)}
-            for to in graph
-        }
+        self._graph, self._next_hops = graph, {}
         return True
 
     def _on_tree(self, link: tuple[Ingress, Ingress]) -> bool:

@@ -30,6 +30,7 @@ class Switch:
         self.tables = Tables(dpid, channel, self.found)
         self.meters = Meters(dpid, channel, survey)
         self.tap = Tap()
+        self.next_hops: dict[int, int] | None = None  # that its routes follow, by destination
         self._rules, self._context = rules, context
         self._tap_meters: dict[int, int] = {}  # port by meter
         self._edges: set[int] = set()

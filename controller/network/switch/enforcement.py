@@ -66,6 +66,10 @@ class Enforcement:
         self._owners: dict[Slot, int] = {}
         self._withdrawn: dict[int, float] = {}  # rules removed while the switch was away
 
+    @property
+    def empty(self) -> bool:
+        return not (self.placements or self._withdrawn)
+
     def install(self, rule: Rule) -> None:
         placement = self.placements.get(rule.id)
         news = placement is None or placement.rule.action != rule.action

@@ -62,7 +62,7 @@ def test_persistent_forged_macs_fill_only_their_own_ports_share(rig):
 
 
 def test_a_port_whose_hosts_cannot_be_counted_is_shared():
-    rig = Rig(MockSwitch(), max_hosts=1, uplinks={C})
+    rig = Rig(MockSwitch(), max_hosts=1)
     rig.introduce({1: A, 2: A})
     assert rig.defence.macs[A] == 2
 
