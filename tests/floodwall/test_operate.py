@@ -43,10 +43,10 @@ def refusal(*arguments):
 @isolated
 def test_rules_and_incidents_outlive_a_kill_and_a_reload_changes_the_mode(tmp_path):
     (config := tmp_path / "config.toml").write_text('log = "json"')
-    os.environ |= {"FLOODWALL_STATE": str(tmp_path / "state"), "FLOODWALL_CONFIG": str(config)}
+    os.environ["FLOODWALL_CONFIG"] = str(config)
     with Lab(Star("bot", "noisy", "server"), Manager("osken-manager")) as lab:
         bot, noisy, server = lab["bot"], lab["noisy"], lab["server"]
-        lab.manager.wait_for_log("Floodwall is ready")
+        os.environ["FLOODWALL_STATE"] = str(lab.manager.state)
         wait_for(lambda: noisy.ip in floodwall("hosts"), "the host to be known")
         (manual,) = floodwall("block", noisy.ip, "--for", "2h", "--reason", "[red]x", "--json")
         assert manual["state"] == "installed"

@@ -44,11 +44,11 @@ function sizeBars({ before, after }) {
   const largest = Math.max(...before.sizes.map(Math.abs), ...after.sizes.map(Math.abs));
   const bars = (sizes, tone, shift) => sizes.map((size, index) => {
     const height = 27 * Math.abs(size) / largest;
-    return svg("rect", { class: `solid ${tone}`, x: 7 * index + shift, y: size > 0 ? 28 - height : 28, width: 2.6, height });
+    return svg("rect", { class: `solid ${tone}`, x: 10.5 * index + shift, y: size > 0 ? 28 - height : 28, width: 4, height });
   });
-  return svg("svg", { class: "sizes", viewBox: "0 0 112 56", role: "img", "aria-label": "Packet sizes" },
-    svg("line", { class: "grid", x1: 0, x2: 112, y1: 28, y2: 28 }),
-    bars(before.sizes, "grey", 0), bars(after.sizes, "blue", 3));
+  return svg("svg", { class: "sizes", viewBox: "0 0 168 56", role: "img", "aria-label": "Packet sizes" },
+    svg("line", { class: "grid", x1: 0, x2: 168, y1: 28, y2: 28 }),
+    bars(before.sizes, "grey", 0), bars(after.sizes, "blue", 4.4));
 }
 
 function evidenceOf({ window, flows }) {
@@ -56,7 +56,7 @@ function evidenceOf({ window, flows }) {
   const pair = (flow) => html("div", { class: "pair" },
     figure(picture(flow.before.pixels, "Flow image as seen"), "seen"),
     figure(picture(flow.after.pixels, "Flow image after denoising"), "denoised"),
-    figure(sizeBars(flow), "packet sizes"));
+    figure(sizeBars(flow), ["sizes ", html("span", { class: "key grey" }, "seen"), " ", html("span", { class: "key blue" }, "denoised")]));
   return html("div", { class: "evidence" },
     window && html("div", {},
       html("h3", {}, "Window"),

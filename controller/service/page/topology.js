@@ -42,8 +42,8 @@ function topologyChart({ switches, links, hosts }, toneOf, box) {
   if (!switches.length) return html("p", { class: "empty" }, "No switch is connected yet.");
   const [width, height] = [box.clientWidth, box.clientHeight];
   const involvedFirst = hosts.toSorted((a, b) => !toneOf(a) - !toneOf(b));
-  const drawn = new Set(involvedFirst.slice(0, MAX_DRAWN_HOSTS));
-  const { nodes, leaves, root } = spanningTree(switches, links, hosts.filter((host) => drawn.has(host)));
+  const drawn = involvedFirst.slice(0, MAX_DRAWN_HOSTS).sort((a, b) => a.port - b.port || a.mac.localeCompare(b.mac));
+  const { nodes, leaves, root } = spanningTree(switches, links, drawn);
   const turns = place(root, 0, 0);
   const rim = 1 + Math.max(...[...nodes.values()].map((node) => node.depth));
   for (const node of [...nodes.values(), ...leaves]) {

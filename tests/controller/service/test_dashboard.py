@@ -19,10 +19,9 @@ MARKUP = "<img src=x onerror=alert(1)>"
 @pytest.mark.lab
 @isolated
 def test_an_incident_appears_and_its_rule_is_released_from_the_page(tmp_path):
-    os.environ["FLOODWALL_STATE"] = str(tmp_path)
     with Lab(Star("bot", "client", "server"), Manager()) as lab, browser() as page:
         bot, client, server = lab["bot"], lab["client"], lab["server"]
-        lab.manager.wait_for_log("Floodwall is ready")
+        os.environ["FLOODWALL_STATE"] = str(lab.manager.state)
         api = Client()
         page.get(api.url)
         page.shows("#incidents", "No incidents so far")
