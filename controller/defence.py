@@ -17,7 +17,7 @@ import numpy as np
 from controller.matching import entered_at
 from controller.policy.counting import HEAVY_PACKETS, Counting
 from controller.policy.decide import Policy
-from controller.policy.evidence import BENIGN
+from controller.policy.evidence import BENIGN, THEFT
 from controller.policy.incident import Incident
 from controller.policy.rulebook import Rulebook
 from controller.policy.settings import PolicySettings
@@ -133,7 +133,8 @@ class Defence:
                 ) is not None:
                     self._counting.tap_again(blamed)
         if (budget := self.settings.caps.counting_rules) and not self.recorders:
-            records, present = self.engine.records(windows["serials"][benign > 0.9, -4:].ravel())
+            harmless = benign + verdicts["classes"][:, THEFT] > 0.9  # counters show theft as well
+            records, present = self.engine.records(windows["serials"][harmless, -4:].ravel())
             if (heavy := present & (records["flow_sent"] >= HEAVY_PACKETS)).any():
                 self._counting.offer(records[heavy], budget, now)
 

@@ -65,7 +65,7 @@ class Scope:
             "source port {}": self.sport,
             "via {}": None if self.src_mac is None else format_mac(self.src_mac),
             "to {}": self.dst,
-            "port {}": self.dport,
+            "port {}" if self.dst else "to port {}": self.dport,
             "on {}": self.ingress if any(self.ingress) else None,
         }
         return " ".join(text.format(value) for text, value in parts.items() if value is not None)

@@ -14,7 +14,8 @@ from detector.flow_image import flow_images
 from detector.packets import Rows, to_address
 
 LABELS: tuple[Label, ...] = ("mutated", "unknown")
-MIN_FLOWS, MIN_SHARE = 4, 0.4
+SURE = 0.9
+MIN_FLOWS, MIN_SHARE = 4, 0.5
 """A busy host has some misjudged flows, so an alert takes both a number and a share."""
 MEMORY_S = 1800.0
 BUCKETS = 1 << 14
@@ -39,7 +40,8 @@ class HostTally:
         np.add.at(self._counts[0], buckets, 1)
         self._keep_images(heads, verdicts)
         for row, label in enumerate(LABELS, 1):
-            flagged = np.flatnonzero(verdicts[label])
+            doubtful = verdicts["mutated_score"] < SURE if label == "mutated" else False
+            flagged = np.flatnonzero(verdicts[label] & np.logical_not(doubtful))
             np.add.at(self._counts[row], buckets[flagged], 1)
             totals, counts = self._counts[0, buckets[flagged]], self._counts[row, buckets[flagged]]
             due = flagged[counts >= np.maximum(MIN_FLOWS - 0.5, MIN_SHARE * totals)]

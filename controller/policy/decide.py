@@ -19,7 +19,14 @@ from controller.policy import neighbours
 from controller.policy import suspects as blamed
 from controller.policy.alerts import HostTally
 from controller.policy.exemptions import exempt
-from controller.policy.incident import Incident, busiest_sources, explain, packet_rate
+from controller.policy.incident import (
+    FLOW_IMAGES,
+    Incident,
+    busiest_sources,
+    explain,
+    explain_flows,
+    packet_rate,
+)
 from controller.policy.rulebook import EXEMPT, Rulebook
 from controller.policy.settings import ActionName, AttackLabel
 from controller.rules import Ingress, Scope
@@ -96,6 +103,20 @@ class Policy:
                 )
                 incident.sources, incident.flow_images = (host,), self._tally.images(flows["key"])
                 self._book.open(incident, (), now)
+        if verdicts["mutated"].any():
+            self._illustrate(heads[verdicts["mutated"]])
+
+    def _illustrate(self, mutated: Rows) -> None:
+        """Add mutated flows to the attacks that were caught before their heads were complete."""
+        for incident in self._book.incidents.values():
+            scope = incident.scope
+            if incident.window_image is not None and not incident.flow_images:
+                own = mutated[matches(Scope(scope.ingress, scope.src, scope.dst), mutated)]
+                if scope.src and len(own):
+                    incident.flow_images = self._tally.images(own["key"])
+                    if FLOW_IMAGES not in incident.reason:
+                        incident.reason += explain_flows(own)
+                    self._book.tell(incident)
 
     def _dealt_with(self, suspects: Rows, is_theft: bool, weight: float, now: float) -> Mask:
         ingress = blamed.ingress_of(suspects)
@@ -141,9 +162,11 @@ class Policy:
         if len(suspects) < 2:
             return True
         ingress = blamed.ingress_of(suspects)
-        known = neighbours.exchanges(self._engine.recent_records(), ingress, evidence.first_at)
-        shared = self._is_shared(ingress, known)
-        if shared and ev.await_handshakes(suspects) and not evidence.outlasts_round_trip:
+        if evidence.known is None:
+            recent = self._engine.recent_records()
+            evidence.known = neighbours.exchanges(recent, ingress, evidence.first_at)
+        known, shared = evidence.known, self._is_shared(ingress, evidence.known)
+        if not evidence.suffices(suspects, shared):
             return False
         settled = True
         for source, own in blamed.by_attacker(suspects):

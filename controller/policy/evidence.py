@@ -13,11 +13,13 @@ BENIGN, DOS, SCAN, THEFT = range(len(CLASSES))
 ENOUGH = 2.0
 """A certain verdict weighs 1 and a merely suspect one `SUSPECT_WEIGHT`."""
 SUSPECT_WEIGHT = 0.25
+TWO_WAY_ENOUGH = 4.0
+"""Traffic that its peer takes part in is more often a busy client, and costs more to block."""
 THEFT_ENOUGH, THEFT_S = 24.0, 10.0
 """Theft is limited only on this much evidence, over this long."""
 KEPT_RECORDS = 96
 PATIENCE = ((0.25, 0), (0.04, 128), (0.0, 256))
-"""Seconds and records, any pair of which shows that clients are not just slow to answer."""
+"""Seconds and packets. Any pair is more than a round trip, or a burst that the tap held up."""
 
 
 @dataclass(slots=True)
@@ -26,18 +28,19 @@ class Evidence:
     last_at: float = 0.0
     weight: float = 0.0
     verdicts: int = 0
-    blamed: int = 0
+    packets: float = 0.0
     serials: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     classes: NDArray[np.float64] = field(default_factory=lambda: np.zeros(len(CLASSES)))
+    known: Rows | None = None  # the exchanges at its port before it began, once looked up
 
     def add(self, suspects: Rows, classes: NDArray[np.float32], weight: float, now: float) -> None:
-        fresh = suspects["serial"][suspects["serial"] > self.serials.max(initial=-1)]
+        fresh = suspects[suspects["serial"] > self.serials.max(initial=-1)]
         if len(fresh):
-            self.serials = np.concatenate([self.serials, fresh])[-KEPT_RECORDS:]
+            self.serials = np.concatenate([self.serials, fresh["serial"]])[-KEPT_RECORDS:]
             self.classes += classes
             self.weight += weight
             self.verdicts += 1
-            self.blamed += len(fresh)
+            self.packets += float(fresh["sent"].sum())
             self.last_at = now
 
     @property
@@ -50,10 +53,18 @@ class Evidence:
     def confidence(self) -> float:
         return float(1 - self.classes[BENIGN] / self.verdicts)
 
-    @property
-    def outlasts_round_trip(self) -> bool:
+    def suffices(self, suspects: Rows, shared: bool) -> bool:
+        """Whether to act now, given the blamed records as they have turned out."""
+        opening, stage = suspects["kind"] == at.TCP_SYN, suspects["stage"]
+        half_open = opening & (stage == at.ANSWERED)
+        two_way = (stage >= at.ESTABLISHED) | (~opening & (stage == at.ANSWERED))
+        if self.weight < (TWO_WAY_ENOUGH if two_way.mean() > 0.5 else ENOUGH):
+            return False
         span_s = self.last_at - self.first_at
-        return any(span_s >= seconds and self.blamed >= records for seconds, records in PATIENCE)
+        if any(span_s >= seconds and self.packets >= packets for seconds, packets in PATIENCE):
+            return True
+        ongoing = (suspects["flow_sent"] > 0) & ~opening
+        return (two_way | ongoing).mean() < 0.5 and not (shared and half_open.mean() > 0.5)
 
     def convicts_of_theft(self, suspects: Rows, thresholds: WindowSettings) -> bool:
         """Only a DNS tunnel can be: by its headers, theft in bulk is the same as a backup."""
@@ -71,9 +82,3 @@ def weigh(classes: NDArray[np.float32], suspects: Rows, thresholds: WindowSettin
         return 1.0
     flow_images_agree = (suspects["attack"] != BENIGN).mean() > 0.5
     return SUSPECT_WEIGHT * (2 if flow_images_agree else 1)
-
-
-def await_handshakes(suspects: Rows) -> bool:
-    return bool(
-        ((suspects["kind"] == at.TCP_SYN) & (suspects["stage"] == at.ANSWERED)).mean() > 0.5
-    )

@@ -14,6 +14,7 @@ from detector.packets import Address, Rows, to_address
 
 LISTED_SOURCES = 16
 SHOWN_FLOWS = 4
+FLOW_IMAGES = "; flow images: "
 
 
 @dataclass(slots=True, eq=False)
@@ -73,10 +74,12 @@ def explain(suspects: Rows, likeliest: int, verdicts: int, confidence: float) ->
         f"from {_count(len(addresses(suspects, 'src')), 'source')}, "
         f"{(newest['replies'] > 0).mean():.0%} answered"
     )
-    mutated, attacks = newest["mutated"].sum(), np.count_nonzero(newest["attack"])
-    if mutated or attacks:
-        reason += f"; flow images: {mutated} mutated, {attacks} classed as attack"
-    return reason
+    return reason + explain_flows(newest)
+
+
+def explain_flows(flows: Rows) -> str:
+    mutated, attacks = flows["mutated"].sum(), np.count_nonzero(flows["attack"])
+    return f"{FLOW_IMAGES}{mutated} mutated, {attacks} classed as attack" * bool(mutated or attacks)
 
 
 def _count(number: int, noun: str) -> str:

@@ -9,7 +9,7 @@ from typing import cast, get_args
 
 from controller.policy import exemptions
 from controller.policy.incident import Incident
-from controller.policy.settings import MAX_LIFETIME_S, AttackLabel, PolicySettings
+from controller.policy.settings import MAX_LIFETIME_S, AttackLabel, Label, PolicySettings
 from controller.rules import (
     Action,
     Allow,
@@ -35,6 +35,7 @@ REMEMBERED_S, REMEMBERED_OFFENDERS = 3600.0, 4096
 MAX_DOUBLINGS = 4
 MAX_ALERTS = 1024
 ALERT_S = 300.0
+CAPPED = "; no rule, because the cap on rules is reached"
 
 
 class Rulebook:
@@ -52,8 +53,7 @@ class Rulebook:
         return [each for each in self.incidents.values() if each.scope.ingress == ingress]
 
     def rules(self) -> list[Rule]:
-        ruled = (each for each in self.incidents.values() if each.rule)
-        return [rule for each in ruled for rule in (*each.passes, each.rule) if rule]
+        return [rule for each in self._ruled() for rule in (*each.passes, each.rule) if rule]
 
     def open(self, incident: Incident, peers: Iterable[Scope], now: float) -> None:
         if incident.action == "alert":
@@ -67,7 +67,7 @@ class Rulebook:
         incident.ends_by = now + incident.lifetime_s
         self.incidents[incident.id] = incident
         self._install(incident)
-        self._tell(incident)
+        self.tell(incident)
 
     def impose(self, incident: Incident, action: Action, ends_by: float, now: float) -> None:
         """Open an incident whose rule an operator gave."""
@@ -80,7 +80,7 @@ class Rulebook:
         incident.lifetime_s, incident.ends_by, incident.counted_at = MAX_LIFETIME_S, ends_by, now
         self.incidents[incident.id] = incident
         self._install(incident, now)
-        self._tell(incident)
+        self.tell(incident)
 
     def adopt(self, rule: Rule, now: float) -> None:
         """Take over a rule that an earlier controller left in a switch; allow rules last."""
@@ -110,14 +110,14 @@ class Rulebook:
         if not manual and self.settings.mode == "observe":
             self.changes.append(Remove(rule))
             incident.enforced = False
-        self._tell(incident)
+        self.tell(incident)
 
     def harden(self, incident: Incident) -> None:
         """Turn a limit into a drop."""
         assert incident.rule
         incident.action, incident.rule = "drop", replace(incident.rule, action=Drop())
         self._install(incident)
-        self._tell(incident)
+        self.tell(incident)
 
     def revoke(self, incident: Incident, allow: Rule) -> None:
         incident.passes.remove(allow)
@@ -136,10 +136,12 @@ class Rulebook:
     def failed(self, rule_id: int, why: str) -> None:
         if incident := self.incidents.get(rule_id):
             incident.enforced, incident.failure = False, why
-            self._tell(incident)
+            self.tell(incident)
 
     def tick(self, now: float) -> None:
         for incident in list(self.incidents.values()):
+            if CAPPED in incident.reason and self._room(incident.scope, incident.label) >= 0:
+                incident.ends_by = now  # so that it is judged afresh, and gets its rule
             halfway = incident.ends_by - incident.lifetime_s / 2
             if incident.label == "manual":
                 assert incident.rule
@@ -160,19 +162,16 @@ class Rulebook:
             self._offences[offender] = self._offences.pop(offender, (0, 0.0))[0] + 1, now
             if len(self._offences) > REMEMBERED_OFFENDERS:
                 self._offences.popitem(last=False)
-        self._tell(incident)
+        self.tell(incident)
 
     def _add_rules(self, incident: Incident, peers: Iterable[Scope], now: float) -> None:
-        scope, caps = incident.scope, self.settings.caps
+        scope = incident.scope
         offences, when = self._offences.get(_offender(incident), (0, -math.inf))
         doublings = min(offences, MAX_DOUBLINGS) if now - when < REMEMBERED_S else 0
         incident.lifetime_s = min(self._base_lifetime_s(incident) * 2**doublings, MAX_LIFETIME_S)
-        exempt = exemptions.passes(self.settings.allow, incident.label, scope)
-        room = caps.rules - len(self.rules()) - len(exempt) - 1
-        crowded = sum(each.rule is not None for each in self.at(scope.ingress))
-        if room < 0 or crowded >= caps.incidents_per_port:
+        if (room := self._room(scope, incident.label)) < 0:
             incident.action = "alert"
-            incident.reason += "; no rule, because the cap on rules is reached"
+            incident.reason += CAPPED
             return
         limit = Limit(min(max(1, round(incident.rate * LIMIT_SHARE)), MAX_LIMIT))
         action = Drop() if incident.action == "drop" else limit
@@ -181,7 +180,8 @@ class Rulebook:
             incident.id, scope, action, priority, now, incident.label, incident.reason
         )
         # Peers never take the last quarter of the cap, which is for rules that stop attacks.
-        welcome = itertools.islice(peers, max(0, room - caps.rules // 4))
+        welcome = itertools.islice(peers, max(0, room - self.settings.caps.rules // 4))
+        exempt = exemptions.passes(self.settings.allow, incident.label, scope)
         wanted = [(each, EXEMPT) for each in exempt] + [(each, priority + PASS) for each in welcome]
         standing = {(rule.scope, rule.priority): rule for rule in self.rules()}
         incident.passes = [
@@ -189,6 +189,17 @@ class Rulebook:
             or Rule(next(self._ids), place[0], Allow(), place[1], now, incident.label, "known peer")
             for place in dict.fromkeys(wanted)
         ]
+
+    def _room(self, scope: Scope, label: Label) -> int:
+        """How many rules the caps would have left after one for this scope."""
+        caps = self.settings.caps
+        if sum(each.rule is not None for each in self.at(scope.ingress)) >= caps.incidents_per_port:
+            return -1
+        exempt = exemptions.passes(self.settings.allow, label, scope)
+        return caps.rules - sum(1 + len(each.passes) for each in self._ruled()) - len(exempt) - 1
+
+    def _ruled(self) -> Iterator[Incident]:
+        return (each for each in self.incidents.values() if each.rule)
 
     def _install(self, incident: Incident, renewed_at: float = math.inf) -> None:
         if incident.rule is None:
@@ -222,7 +233,7 @@ class Rulebook:
     def _base_lifetime_s(self, incident: Incident) -> float:
         return float(getattr(self.settings.responses, incident.label).lifetime_s)
 
-    def _tell(self, incident: Incident) -> None:
+    def tell(self, incident: Incident) -> None:
         for listener in self.listeners:
             listener(incident)
 

@@ -118,8 +118,9 @@ class Simulation:
         position = concluded = 0
         for index in suspect.tolist():
             now = float(windows["time"][index])
-            if self.switch.entries and now - self._polled_at >= POLL_S:
+            if now - self._polled_at >= POLL_S:
                 position = self._advance(packets, times, passed, position, now)
+                self._poll(now)
             span = slice(concluded, index + 1)
             self.defence.conclude_windows(windows[span], verdicts[span], now)
             concluded = index + 1

@@ -1,0 +1,163 @@
+import numpy as np
+import pytest
+
+from controller.defence import Defence
+from controller.policy.settings import PolicySettings
+from controller.rules import Count, Drop, Install, Remove, Scope
+from detector.bundle import FLOW_VERDICT, Bundle
+from detector.engine import Capacity, Engine
+from detector.packets import TCP, UDP
+from models.synthetic.scene import SERVER, START
+from tests.traffic import (
+    BOT,
+    BOT_IP,
+    EDGE,
+    SENSOR,
+    Run,
+    oracle,
+    scene,
+    sensor_reports,
+    syn_flood,
+    times,
+)
+
+
+def defend(s, settings=None, defence=None):
+    defence = defence or Defence(Bundle.load(), settings, Engine(Capacity(flows=50_000)))
+    packets = s.packets()
+    due = defence.observe(packets)
+    defence.conclude(due, oracle()(due, defence.engine), float(packets["time"][-1]))
+    return defence
+
+
+def test_a_rule_is_renewed_while_the_attack_lasts_and_then_expires():
+    s = scene()
+    syn_flood(s, start=0, seconds=100, rate=100)
+    sensor_reports(s, seconds=150)
+    run = Run(s, own_port=True)
+    (incident,) = run.incidents
+    assert 100 < incident.ended_at - START <= 131
+    assert run.stopped > 0.99
+    assert not run.simulation.switch.entries
+
+
+def test_a_repeat_offenders_rule_lasts_longer():
+    s = scene()
+    for start in (0, 40, 120):
+        syn_flood(s, start=start, seconds=1)
+    assert [each.lifetime_s for each in Run(s, own_port=True).incidents] == [30, 60, 120]
+
+
+def test_past_the_cap_an_attack_is_an_alert_that_says_why():
+    s = scene()
+    for victim in range(5):
+        syn_flood(s, start=victim, seconds=1, dst=SERVER + victim)
+    run = Run(s, True, PolicySettings(caps={"rules": 3}))
+    assert [each.action for each in run.incidents] == ["drop"] * 3 + ["alert"] * 2
+    assert "cap on rules" in run.incidents[-1].reason
+
+
+def test_an_attack_that_met_the_cap_gets_its_rule_once_there_is_room():
+    s = scene()
+    syn_flood(s, start=0, seconds=1)
+    syn_flood(s, start=2, seconds=60, rate=200, dst=SERVER + 1)
+    run = Run(s, True, PolicySettings(caps={"rules": 1}))
+    assert [each.action for each in run.incidents] == ["drop", "alert", "drop"]
+
+
+def test_observe_mode_reports_the_same_incident_and_stops_nothing():
+    s = scene()
+    syn_flood(s, seconds=50, rate=100)
+    enforced, observed = Run(s, True), Run(s, True, PolicySettings(mode="observe"))
+    (one,), (other,) = enforced.incidents, observed.incidents
+    assert (one.scope, one.action, one.detected_at) == (
+        other.scope,
+        other.action,
+        other.detected_at,
+    )
+    assert (observed.stopped, other.enforced, observed.simulation.rules_used) == (0, False, 0)
+
+
+def test_an_allowlisted_source_passes_a_rule_against_forged_ones():
+    s = scene()
+    syn_flood(s)
+    sensor_reports(s, start=4)
+    assert Run(s, True).lost > 0
+    run = Run(s, True, PolicySettings(allow=[{"source": "10.1.0.0/24"}]))
+    assert run.lost == 0
+    assert run.stopped > 0.98
+
+
+@pytest.mark.parametrize(
+    ("entry", "blocked"),
+    [
+        ({"source": "10.1.0.1"}, False),
+        ({"destination": "10.2.0.0/16", "service": 1883}, False),
+        ({"destination": "10.2.0.0/16", "service": 80}, True),
+        ({"source": "10.2.0.1"}, True),
+        ({"source": "10.1.0.1", "labels": ["scan"]}, True),
+        ({"source": "10.1.0.1", "mac": "00:00:00:00:00:07"}, True),
+        ({"source": "10.1.0.1", "ingress": {"switch": 0, "port": 9}}, True),
+    ],
+)
+def test_an_exemption_covers_only_what_it_names(entry, blocked):
+    s = scene()
+    syn_flood(s, seconds=0.5, src=BOT)
+    assert bool(Run(s, True, PolicySettings(allow=[entry])).incidents) == blocked
+
+
+def test_a_release_holds_and_then_lapses():
+    def flood_at(start):
+        s = scene(start)
+        syn_flood(s, start=start, seconds=0.2, src=BOT)
+        defence.tick(START + start)
+        return defend(s, defence=defence).incidents
+
+    defence = Defence(Bundle.load(), engine=Engine(Capacity(flows=50_000)))
+    (incident_id,) = flood_at(0)
+    defence.release(incident_id, START + 1)
+    assert [type(change) for change in defence.changes()] == [Install, Remove]
+    assert not flood_at(2)
+    assert flood_at(700)
+
+
+def test_a_manual_rule_is_renewed_until_its_end():
+    defence = Defence(Bundle.load(), engine=Engine(Capacity(8, 8, 8, 8)))
+    defence.impose(Scope(EDGE, BOT_IP), Drop(), "by hand", 0, until=5000)
+    for now in range(0, 6000, 100):
+        defence.tick(now)
+    *installs, last = defence.changes()
+    assert [change.rule.expires_at for change in installs] == [3600, 5000]
+    assert isinstance(last, Remove)
+
+
+def test_a_heavy_benign_flow_is_counted_until_its_rate_jumps():
+    s = scene()
+    s.ask(s.repeat(s.connect(s.flows(TCP, SENSOR, SERVER, 0)), 1000, 1000), 1400)
+    s.send(s.flows(UDP, BOT, SERVER, times(0, 1, 1000)), 30)  # one-packet flows cost no rule
+    defence = defend(s)
+    out, back = (change.rule for change in defence.changes())
+    assert (out.action, out.scope.ingress, back.scope.ingress.port) == (Count(), EDGE, 2)
+    records = defence.engine.count("records")
+    for second, total in enumerate((1000, 2000, 3000), 2):
+        defence.counted(out.id, total, total * 1454, START + second)
+        defence.tick(START + second)
+    assert defence.engine.count("records") >= records + 2
+    assert defence.engine.recent_records()[-1]["sent"] == 1000
+    assert not defence.changes()
+    defence.counted(out.id, 30_000, 30_000 * 1454, START + 5)
+    assert defence.changes() == [Remove(out)]
+
+
+@pytest.mark.parametrize(("mutated", "clean", "alerts"), [(3, 0, 0), (8, 2, 1), (8, 40, 0)])
+def test_padding_is_an_alert_on_several_of_a_hosts_flows_and_never_a_rule(mutated, clean, alerts):
+    s = scene()
+    sensor_reports(s, seconds=(mutated + clean) / 2)
+    defence = defend(s)
+    heads = defence.engine.expire(np.inf).heads
+    verdicts = np.zeros(len(heads), FLOW_VERDICT)
+    verdicts["mutated"][:mutated] = verdicts["mutated_score"][:mutated] = 1
+    defence.conclude_flows(heads, verdicts, START + 30)
+    found = [(each.label, each.action) for each in defence.incidents.values()]
+    assert found == [("mutated", "alert")] * alerts
+    assert not defence.changes()

@@ -1,0 +1,192 @@
+"""The safety rules, with a judge that knows the truth."""
+
+from ipaddress import ip_address
+
+import numpy as np
+import pytest
+
+from controller.rules import Flags, Scope
+from detector.packets import ACK, FIRST_FRAGMENT, LATER_FRAGMENT, SYN, TCP, UDP
+from models.synthetic.scene import MULTICAST, SERVER
+from tests.traffic import (
+    BOT,
+    BOT_IP,
+    BROKER,
+    DOS,
+    EDGE,
+    SCAN,
+    SENSOR,
+    SERVER_IP,
+    THEFT,
+    Run,
+    oracle,
+    scene,
+    sensor_reports,
+    syn_flood,
+    times,
+)
+
+SYNS = Flags(SYN, SYN | ACK)
+
+
+def test_forged_flood_on_its_own_port_gets_one_narrow_drop():
+    s = scene()
+    syn_flood(s, src_mac=0xB07)
+    run = Run(s, own_port=True)
+    (incident,) = run.incidents
+    assert (incident.label, incident.action) == ("ddos", "drop")
+    assert incident.scope == Scope(EDGE, None, SERVER_IP, 0xB07, TCP, None, BROKER, SYNS)
+    assert run.stopped > 0.98
+
+
+def test_forged_flood_on_a_shared_port_leaves_known_clients_connected():
+    s = scene()
+    sensor_reports(s)
+    syn_flood(s)
+    run = Run(s)
+    assert [each.action for each in run.incidents] == ["limit"]
+    assert run.stopped > 0.97
+    assert run.lost == 0
+
+
+def test_a_port_with_one_mac_and_many_real_hosts_is_shared():
+    s = scene()
+    sensor_reports(s)
+    sensor_reports(s, src=SENSOR + 1)
+    syn_flood(s)
+    run = Run(s, own_port=True)
+    assert [each.action for each in run.incidents] == ["limit"]
+    assert run.lost == 0
+
+
+def test_reflection_leaves_the_victim_its_own_resolver():
+    s = scene()
+    lookups = s.flows(UDP, SERVER, SENSOR, times(0, 8, 3), dport=53)
+    s.send(lookups, 30, port=2)
+    s.send(lookups.after(0.01), 90, back=True, port=1)
+    s.tag = DOS
+    s.send(s.flows(UDP, s.strangers(3000), SERVER, times(3, 3, 1000), 53, s.ports(3000)), 1200)
+    run = Run(s)
+    assert (run.ruled[0].scope.sport, run.ruled[0].scope.dport) == (53, None)
+    assert run.stopped > 0.97
+    assert run.lost == 0
+
+
+def test_forging_an_address_does_not_get_its_owner_blocked():
+    s = scene()
+    sensor_reports(s)
+    syn_flood(s, src=SENSOR, src_mac=0xB07)
+    run = Run(s)
+    assert [(each.action, each.scope.src_mac) for each in run.incidents] == [("limit", 0xB07)]
+    assert run.stopped > 0.97
+    assert run.lost == 0
+
+
+def test_an_owner_keeps_its_flow_when_even_its_mac_is_forged():
+    s = scene()
+    s.ask(s.flows(UDP, SENSOR, SERVER, times(0, 10, 5), 4000, 5683), 30, 30)
+    s.tag = DOS
+    s.send(s.flows(UDP, SENSOR, SERVER, times(3, 3, 1000), 5000 + np.arange(3000), 5683), 30)
+    run = Run(s)
+    assert run.stopped > 0.97
+    assert run.lost == 0
+
+
+def test_a_proven_attacker_on_a_shared_port_is_dropped_towards_its_victim_only():
+    s = scene()
+    sensor_reports(s)
+    s.ask(s.connect(s.flows(TCP, BOT, SERVER + 1, times(0, 10, 2))), 40, 40)
+    s.tag = DOS
+    s.ask(s.connect(s.flows(TCP, BOT, SERVER, times(3, 3, 1000), dport=BROKER)), 100, 100)
+    run = Run(s)
+    (incident,) = run.incidents
+    assert (incident.label, incident.action) == ("dos", "drop")
+    assert incident.scope == Scope(EDGE, BOT_IP, SERVER_IP, protocol=TCP, dport=BROKER)
+    assert run.lost == 0
+
+
+def test_a_victim_whose_answers_look_like_an_attack_gets_no_rule():
+    s = scene()
+    syn_flood(s)
+    s.tag = SCAN  # the tap lost the SYNs that drew these, and the network is fooled
+    answers = s.flows(TCP, SERVER, s.strangers(2000), times(4, 2, 1000), BROKER, s.ports(2000))
+    s.send(answers, flags=SYN | ACK, port=2)
+    assert [each.scope.ingress for each in Run(s).incidents] == [EDGE]
+
+
+@pytest.mark.parametrize(("dst", "dport"), [(MULTICAST, 5353), (SERVER, 67)])
+def test_multicast_and_dhcp_are_only_ever_an_alert(dst, dport):
+    s = scene()
+    s.tag = DOS
+    s.send(s.flows(UDP, s.strangers(2000), dst, times(0, 2, 1000), dport=dport), 200)
+    run = Run(s, own_port=True)
+    assert [each.action for each in run.incidents] == ["alert"]
+    assert run.stopped == 0
+
+
+def test_a_rule_against_fragments_names_no_ports():
+    s = scene()
+    s.tag = DOS
+    flows = s.flows(UDP, BOT, SERVER, times(0, 2, 1000), dport=9)
+    s.send(flows, 1472, fragment=FIRST_FRAGMENT)
+    s.send(flows.after(1e-5), 500, fragment=LATER_FRAGMENT, sport=0, dport=0)
+    assert Run(s, own_port=True).stopped > 0.95
+
+
+def test_weak_evidence_takes_longer_and_only_limits():
+    s = scene()
+    syn_flood(s, seconds=0.5)
+    (sure,), (weak,) = (Run(s, True, judge=oracle(p)).incidents for p in (1.0, 0.95))
+    assert (sure.action, weak.action) == ("drop", "limit")
+    assert weak.detected_at > sure.detected_at
+    assert not Run(s, True, judge=oracle(0.6)).incidents
+
+
+def test_a_limit_becomes_a_drop_when_what_it_passes_is_certainly_an_attack():
+    s = scene()
+    syn_flood(s, seconds=8, rate=2000)
+
+    def surer_in_time(due, engine):
+        return oracle(1.0 if engine.count("flows") > 5000 else 0.95)(due, engine)
+
+    run = Run(s, own_port=True, judge=surer_in_time)
+    assert [(each.action, each.confidence < 0.99) for each in run.incidents] == [("drop", True)]
+
+
+def test_a_scanner_is_limited_and_keeps_its_connection():
+    s = scene()
+    s.ask(s.repeat(s.connect(s.flows(TCP, BOT, SERVER, 0, dport=22)), 50, 10), 40, 40)
+    s.tag = SCAN
+    s.send(s.flows(TCP, BOT, SERVER + np.arange(1000), times(1, 2, 500), dport=23), flags=SYN)
+    run = Run(s, own_port=True)
+    (incident,) = run.incidents
+    assert (incident.label, incident.action, incident.victim) == ("scan", "limit", None)
+    assert run.stopped > 0.9
+    assert run.lost == 0
+
+
+@pytest.mark.parametrize(
+    ("protocol", "seconds", "actions"),
+    [(UDP, 5, ["alert"]), (UDP, 40, ["alert", "limit"]), (TCP, 40, ["alert"])],
+)
+def test_theft_is_limited_only_as_a_lasting_dns_tunnel(protocol, seconds, actions):
+    s = scene()
+    s.tag = THEFT
+    s.ask(s.connect(s.flows(protocol, BOT, SERVER, times(0, seconds, 30), dport=53)), 250, 300)
+    incidents = Run(s, own_port=True).incidents
+    assert [(each.label, each.action) for each in incidents] == [("theft", a) for a in actions]
+
+
+def test_an_attack_that_keeps_changing_shape_gets_one_rule_for_all():
+    s = scene()
+    for turn in range(20):
+        syn_flood(s, start=turn, seconds=1, src=BOT + 100 + turn, dport=80 + turn)
+    run = Run(s)
+    assert len(run.incidents) == 4
+    assert run.incidents[-1].scope == Scope(EDGE, dst=SERVER_IP, protocol=TCP, tcp_flags=SYNS)
+
+
+def test_a_few_bots_are_named_one_by_one():
+    s = scene()
+    syn_flood(s, src=BOT + np.arange(2))
+    assert {each.scope.src for each in Run(s).incidents} == {BOT_IP, ip_address("10.1.0.2")}
