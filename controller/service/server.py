@@ -31,7 +31,7 @@ def serve(config: Config, runtime: Runtime) -> None:
     """Returns at once. Call before the switches connect, so that manual rules are back first."""
     state = State.own()
     token = state.prepare()
-    listener = _listen(config.api)
+    listener = listen(config.api)
     service = Service(config, runtime, Store(state.history))
     eventlet.spawn(forever, Clock(service).step)
     eventlet.spawn(
@@ -74,7 +74,7 @@ class Clock:
         self._hung_up = True  # a signal can interrupt anything, so the work waits for `step`
 
 
-def _listen(api: Api, usual_port: int = USUAL_PORT) -> Any:
+def listen(api: Api, usual_port: int = USUAL_PORT) -> Any:
     family = socket.AF_INET6 if api.listen.version == 6 else socket.AF_INET
     port = api.port or usual_port
     try:
@@ -83,7 +83,7 @@ def _listen(api: Api, usual_port: int = USUAL_PORT) -> Any:
         # Nobody asked for this port, so it is no reason to leave the network unguarded.
         if error.errno == errno.EADDRINUSE and port and not api.port:
             log.warning("Port %d is busy, so the API takes another: set api.port to choose", port)
-            return _listen(api, usual_port=0)
+            return listen(api, usual_port=0)
         raise InputError(
             f"the API cannot listen on {api.listen} port {port}: {error.strerror}. "
             "Stop what uses it, or set `listen` or `port` under [api] in the config"

@@ -90,6 +90,7 @@ def test_rules_and_incidents_outlive_a_kill_and_a_reload_changes_the_mode(tmp_pa
         assert {"opened", "resumed", "released"} <= {line.get("event") for line in lines}
 
 
+@pytest.mark.long
 @pytest.mark.lab
 @isolated
 def test_a_busy_port_is_one_line(tmp_path):
