@@ -63,13 +63,13 @@ def _restore(networks: Networks, bundle: Bundle) -> None:
         model.set_weights(fresh)
 
 
-def _rehearsal(networks: Networks, bundle: Bundle, file: int) -> Rows:
+def _rehearsal(networks: Networks, bundle: Bundle, first_kind: int) -> Rows:
     """Stand-ins for the flows that `bundle` learnt from: its prototypes, as it labels them."""
     prototypes = prototype_images(networks["discriminator"].get_layer("novelty"))
     verdicts = bundle.judge_flows(prototypes)
     examples = np.zeros(len(prototypes), EXAMPLE)
     examples["sizes"], examples["gaps_s"] = sizes_and_gaps(prototypes)
-    examples["attack"], examples["file"] = verdicts["attack"], file + np.arange(len(examples))
+    examples["attack"], examples["kind"] = verdicts["attack"], first_kind + np.arange(len(examples))
     is_device = (verdicts["attack"] == BENIGN) & (verdicts["device_confidence"] > 0.8)
     examples["device"] = np.where(is_device, verdicts["device"].astype(int), NO_DEVICE)
     return examples[~verdicts["mutated"]]

@@ -21,14 +21,28 @@ def draw(examples: Rows, count: int, device_share: float, rng: np.random.Generat
     has_device = examples["device"] != NO_DEVICE
     is_attack = examples["attack"] != BENIGN
     long = lengths(examples) >= LONG
-    group = np.where(has_device, -1 - examples["device"], examples["file"] * 2 + is_attack)
+    group = np.where(has_device, -1 - examples["device"], examples["kind"] * 2 + is_attack)
     _, member, members = np.unique(group * 2 + long, return_inverse=True, return_counts=True)
-    weights = members[member] ** np.where(has_device, -0.4, -0.6) * np.where(long, 1, 0.35)
+    weights = members[member] ** np.where(has_device, -0.25, -0.6) * np.where(long, 1, 0.35)
     pools = has_device, is_attack, ~has_device & ~is_attack
     shares = device_share, (1 - device_share) * 0.3, (1 - device_share) * 0.7
     for pool, share in zip(pools, shares, strict=True):
         weights[pool] *= share / (weights[pool].sum() or 1)
     return examples[rng.choice(len(examples), count, p=weights / weights.sum())]
+
+
+def crossed(examples: Rows, rng: np.random.Generator) -> Rows:
+    """A copy in which each flow takes some gaps from another of its device with the same turns.
+
+    A network would otherwise learn each of a device's few flows by heart.
+    """
+    turns = (np.sign(examples["sizes"]) + 1) @ 3 ** np.arange(HEAD)
+    keys = turns, examples["device"]
+    own, partner = (np.lexsort((rng.random(len(examples)), *keys)) for _ in range(2))
+    result = examples.copy()
+    taken = (rng.random((len(own), HEAD)) < 0.4) & (examples["device"][own, None] != NO_DEVICE)
+    result["gaps_s"][own] = np.where(taken, examples["gaps_s"][partner], examples["gaps_s"][own])
+    return result
 
 
 def mutated(
@@ -66,7 +80,7 @@ def elsewhere(examples: Rows, device_boldness: float, rng: np.random.Generator) 
         return np.asarray(rng.choice(values, (count, 1)))
 
     gaps_s *= np.exp(rng.normal(0, 1.2, (count, 1)) * sometimes(0.5))
-    gaps_s *= np.exp(rng.normal(0, 0.2, gaps_s.shape) * rng.random((count, 1)) ** 2)
+    gaps_s *= np.exp(rng.normal(0, 0.2, gaps_s.shape) * rng.random((count, 1)) ** 3 * boldness)
     gaps_s *= np.exp(rng.normal(0, 0.8, gaps_s.shape) * sometimes(0.25))
     queued = (rng.random(gaps_s.shape) < 0.6 * rng.random((count, 1))) & sometimes(0.3)
     gaps_s += rng.exponential(np.exp(rng.normal(-4, 1.3, (count, 1))), gaps_s.shape) * queued

@@ -1,5 +1,6 @@
 """Labelled captures as flow heads, each with its device and its attack class."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,7 @@ NO_DEVICE = -1
 BENIGN = CLASSES.index("benign")
 LONG = 8  # packets; figures are reported on flows of at least this many
 MAX_PER_FILE = 2_000  # of long flows, and of short ones: a forged flood repeats itself
+DISGUISED = re.compile("padded|shaped|disguised|mutated", re.IGNORECASE)  # in a capture's kind
 
 EXAMPLE = np.dtype(
     [
@@ -24,6 +26,8 @@ EXAMPLE = np.dtype(
         ("device", "i4"),  # index into the devices, or NO_DEVICE
         ("attack", "u1"),  # index into CLASSES
         ("file", "i4"),  # index of the capture
+        ("kind", "i4"),  # the same for one lab's captures of one kind
+        ("disguised", "?"),  # padded or shaped already, so no example of a clean flow
     ]
 )
 
@@ -37,8 +41,10 @@ def read_examples(
 ) -> Rows:
     """Rows of `EXAMPLE`. Bystanders in an attack's capture count as benign."""
     parts = [np.zeros(0, EXAMPLE)]
+    kinds: dict[tuple[str, str], int] = {}
     for index, capture in enumerate(captures):
         packets = read_packets(capture.path)
+        kind = kinds.setdefault((capture.lab, capture.kind or str(index)), len(kinds))
         device, attack = NO_DEVICE, CLASSES.index(capture.label.replace("ddos", "dos"))
         if _names_a_device(capture) and capture.kind in devices:
             device, labelled = devices.index(capture.kind), _device_mask(capture, packets)
@@ -50,6 +56,7 @@ def read_examples(
                 part = np.zeros(len(flows), EXAMPLE)
                 part["sizes"], part["gaps_s"], part["file"] = flows["sizes"], flows["gaps_s"], index
                 part["device"], part["attack"] = labels
+                part["kind"], part["disguised"] = kind, bool(DISGUISED.search(capture.kind))
                 long = lengths(part) >= LONG
                 parts += [at_most(MAX_PER_FILE, part[each], rng) for each in (long, ~long)]
     return np.concatenate(parts)

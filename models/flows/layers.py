@@ -11,6 +11,8 @@ from detector.packets import MTU
 
 Tensor = Any
 
+WAVE_RATES = (1.0, 3.0, 9.0, 27.0)  # radians for each factor of e in a gap
+
 
 def packet_features(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """(flows, 16, features), (flows, 16) IP lengths, and (flows, 16) signs, 0 for no packet.
@@ -64,8 +66,8 @@ def gap_waves(images: Tensor) -> Tensor:
     """Sines of each gap's logarithm: sibling devices differ only in how soon they answer."""
     green = ops.reshape(images[..., 1], (-1, HEAD))
     log_gap = ops.log(ops.exp(green * GAP_SPAN) - 0.95)
-    rates = np.kron(np.repeat([1.0, 2.5, 6.0], 2), np.eye(HEAD)).astype(np.float32)
-    phases = np.tile(np.repeat([0, np.pi / 2], HEAD), 3).astype(np.float32)
+    rates = np.kron(np.repeat(WAVE_RATES, 2), np.eye(HEAD)).astype(np.float32)
+    phases = np.tile(np.repeat([0, np.pi / 2], HEAD), len(WAVE_RATES)).astype(np.float32)
     return ops.sin(ops.matmul(log_gap, rates) + phases) * 0.5
 
 

@@ -17,9 +17,9 @@ FAMILIAR = 0.999  # of varied training flows lie within the radius
 
 def fit_prototypes(novelty: Any, examples: Rows, rng: np.random.Generator) -> None:
     """Set a `Novelty` layer to the medians of the examples' clusters."""
-    drawn = augment.draw(examples, SAMPLE, 0.4, rng)
-    points = images(drawn).reshape(SAMPLE, -1)
     count = novelty.prototypes.shape[0]
+    drawn = augment.draw(examples, np.clip(4 * len(examples), 2 * count, SAMPLE), 0.4, rng)
+    points = images(drawn).reshape(len(drawn), -1)
     with warnings.catch_warnings(action="ignore"):  # few flows leave some clusters empty
         clusters = MiniBatchKMeans(count, random_state=rng.integers(1 << 31)).fit_predict(points)
     # A median, unlike a mean, keeps lengths and directions that packets really have.

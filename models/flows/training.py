@@ -1,7 +1,8 @@
 """One training procedure for the three networks, and its two configurations."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import keras
@@ -14,12 +15,19 @@ from detector.bundle import FlowSettings
 from detector.mutations import MUTATIONS
 from detector.packets import Rows
 from models.flows import augment
-from models.flows.dataset import NO_DEVICE, images
+from models.flows.dataset import BENIGN, NO_DEVICE, images
 from models.flows.networks import Networks, compact_networks, paper_networks
 from models.flows.prototypes import fit_prototypes
 
-# How many misses a false alarm costs the discriminator, on a known device and on other traffic.
-DEVICE_CAUTION, STRANGER_CAUTION = 2.0, 8.0
+# How many misses a false alarm costs the discriminator: on a known device, on other benign
+# traffic, and on an attack, where full-sized packets at a steady rate are as good as mutated.
+DEVICE_CAUTION, STRANGER_CAUTION, ATTACK_CAUTION = 2.0, 8.0, 0.5
+
+LOSSES = {
+    "denoiser": "mean_squared_error",
+    "discriminator": "binary_crossentropy",
+    "classifier": ["sparse_categorical_crossentropy"] * 2,
+}
 
 Lesson = tuple[Any, Any, Any]
 """Inputs, targets and weights, as `fit` takes them."""
@@ -40,23 +48,27 @@ class Diet:
 DIETS = {
     "denoiser": Diet(0.5, 0.3, 0.85, 0.3, {}),
     "discriminator": Diet(0.45, 0.4, 0.5, 0.3, {6: 2.0, 8: 1.5, 9: 3.0}),
-    "classifier": Diet(0.8, 0.05, 0.85, 0.08, {10: 0.6}),
+    "classifier": Diet(0.8, 0.04, 0.85, 0.06, {5: 1.5, 6: 1.5, 10: 0.6}),
 }
 
 
 @dataclass(frozen=True, slots=True)
 class Configuration:
     name: str
-    build: Callable[[int], Networks]
+    build: Callable[[int], Networks] = field(repr=False)
     epochs: int
     batch: int
     learning_rate: float
     settings: FlowSettings
+    weight_decay: float | None = None
     augmented_flows: int = 0
     """Flows drawn and varied for each epoch; with 0, an epoch is the examples as they are."""
 
     def shortened(self, share: float) -> Self:
-        return replace(self, epochs=max(1, round(self.epochs * share)))
+        """With `share` of the epochs; below one epoch, with fewer flows drawn for it."""
+        epochs = self.epochs * share
+        flows = math.ceil(self.augmented_flows * min(1, epochs))
+        return replace(self, epochs=max(1, round(epochs)), augmented_flows=flows)
 
 
 PAPER = Configuration("paper", paper_networks, 100, 100, 1e-3, FlowSettings())
@@ -66,10 +78,11 @@ OURS = Configuration(
     epochs=60,
     batch=256,
     learning_rate=4e-3,
-    settings=FlowSettings(mutated=0.4, classify_denoised=False),
+    settings=FlowSettings(mutated=0.3, classify_denoised=False),
+    weight_decay=0.05,
     augmented_flows=32_768,
 )
-FINE_TUNING = replace(OURS, epochs=4, learning_rate=3e-4)
+FINE_TUNING = replace(OURS, epochs=4, learning_rate=3e-4, weight_decay=None)
 
 
 def train(
@@ -80,11 +93,12 @@ def train(
     mutations: Sequence[int] = tuple(MUTATIONS),
 ) -> None:
     """Fit those of the denoiser, discriminator and classifier that `networks` holds."""
-    learners = {name: _learner(name, model, configuration) for name, model in networks.items()}
+    count = configuration.augmented_flows or len(examples)
+    steps = math.ceil(configuration.epochs * count / configuration.batch)
+    learners = {name: _learner(name, networks[name], configuration, steps) for name in networks}
     title = f"Training the {', '.join(networks)} ({configuration.name})"
     for _ in track(range(configuration.epochs), title, console=Console(stderr=True)):
         if configuration.augmented_flows:
-            count = configuration.augmented_flows
             lessons = {
                 name: _varied_lesson(name, examples, count, mutations, rng) for name in networks
             }
@@ -104,24 +118,21 @@ def train(
         fit_prototypes(networks["discriminator"].get_layer("novelty"), examples, rng)
 
 
-def _learner(name: str, model: Any, configuration: Configuration) -> Any:
+def _learner(name: str, model: Any, configuration: Configuration, steps: int) -> Any:
     rate: Any = configuration.learning_rate
     if configuration.augmented_flows:
-        steps = configuration.epochs * configuration.augmented_flows // configuration.batch
         rate = keras.optimizers.schedules.CosineDecay(
             rate / 20, steps - steps // 20, warmup_target=rate, warmup_steps=steps // 20
         )
     if name == "discriminator":
         model = keras.Model(model.input, model.outputs[0])
-    loss = {
-        "denoiser": "mean_squared_error",
-        "discriminator": "binary_crossentropy",
-        "classifier": ["sparse_categorical_crossentropy"] * 2,
-    }
-    # XLA halves the time of a step, and takes seconds to compile.
-    worthwhile = configuration.epochs >= 10
+    # Tracing a step takes seconds, and so does XLA, which then halves the time of ours.
     model.compile(
-        keras.optimizers.Adam(rate), loss[name], jit_compile=worthwhile, steps_per_execution=16
+        keras.optimizers.Adam(rate, weight_decay=configuration.weight_decay),
+        LOSSES[name],
+        run_eagerly=steps < 10,
+        jit_compile=steps > 1000 and configuration.augmented_flows > 0,
+        steps_per_execution=16,
     )
     return model
 
@@ -147,7 +158,9 @@ def _varied_lesson(
 ) -> Lesson:
     """Every network sees clean flows and mutated ones, and is never told which mutation."""
     diet = DIETS[name]
-    drawn = augment.draw(examples, count, diet.devices, rng)
+    if name != "classifier" and not examples["disguised"].all():
+        examples = examples[~examples["disguised"]]
+    drawn = augment.crossed(augment.draw(examples, count, diet.devices, rng), rng)
     clean = augment.elsewhere(drawn, diet.device_boldness, rng)
     odds = np.array([diet.odds.get(number, 1.0) for number in mutations])
     numbers = rng.choice(mutations, count, p=odds / odds.sum()) * (rng.random(count) < diet.mutated)
@@ -161,6 +174,7 @@ def _varied_lesson(
     changed = (mutated["sizes"] != clean["sizes"]).any(axis=1)
     changed |= (np.abs(mutated["gaps_s"] - clean["gaps_s"]) > 1e-4).any(axis=1)
     caution = np.where(clean["device"] == NO_DEVICE, STRANGER_CAUTION, DEVICE_CAUTION)
+    caution[clean["attack"] != BENIGN] = ATTACK_CAUTION
     return seen, changed[:, None], np.where(changed, 1, caution)
 
 

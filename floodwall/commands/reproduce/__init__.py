@@ -1,0 +1,11 @@
+"""`floodwall reproduce`: each paper's experiments, with its method and ours side by side."""
+
+import click
+
+from floodwall.commands.reproduce import mutated_traffic
+
+command = click.Group(
+    "reproduce",
+    [mutated_traffic.command],
+    help="Run a paper's experiments, with its method and ours side by side.",
+)
