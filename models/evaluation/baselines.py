@@ -101,7 +101,7 @@ def without_denoiser(bundle: Bundle) -> Detector:
 
 
 def _summaries(images: NDArray[np.uint8]) -> NDArray[Any]:
-    """Each feature's mean, deviation and maximum in a window, its recent mean and its last value."""
+    """Each feature's mean, deviation, maximum, recent mean and last value in a window."""
     records = images.transpose(0, 3, 1, 2).reshape(len(images), RECORDS, -1).astype(np.float32)
     present = np.maximum(np.count_nonzero(records[:, :, :1], axis=1), 1)
     means = records.sum(1) / present

@@ -19,7 +19,7 @@ Detector = Callable[[Packets], Judge | None]
 """Gives the judge for a capture; None leaves it to the bundle."""
 ATTACK, REPLY = 1, 2  # tags
 LONGEST_PAUSE_S = 600
-"""A longer silence is time that nobody recorded, and does not count as time without a false rule."""
+"""A longer silence was not recorded, and does not count as time without a false rule."""
 
 
 @dataclass(frozen=True, slots=True)

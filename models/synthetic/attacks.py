@@ -108,7 +108,7 @@ def narrow_flood(s: Scene) -> None:
     )
     payload = junk(s, count // len(flows) * len(flows), protocol)
     # From a regular client, a fast stream of large datagrams is what iperf and cameras send.
-    if s.chance(0.3) and (protocol != UDP or payload.mean() < 300):
+    if acquainted := s.chance(0.3) and (protocol != UDP or payload.mean() < 300):
         s.acquaint(src)
     if protocol != TCP and s.chance(0.35):
         manners = s.repeat(flows, s.whole(8, 60), s.spread(1, 100))
@@ -122,6 +122,8 @@ def narrow_flood(s: Scene) -> None:
             60 if payload.max() < 2 else 500 if payload.mean() < 300 or protocol == ICMP else 900
         )
     rate = s.pick(s.spread(least, 5 * least), s.spread(least, 50_000))
+    s.may_shape = False
+    s.may_pad = flags == SYN or (rate > 900 and not acquainted)
     sent = s.repeat(flows, count // len(flows), rate)
     if protocol != TCP and rate > 900 and s.chance(0.1):
         s.send(sent, 1472, flags, fragment=FIRST_FRAGMENT)
@@ -174,17 +176,20 @@ def query_flood(s: Scene) -> None:
     rate = s.pick(s.spread(400, 2000), s.spread(400, 30_000))
     sent = s.repeat(flows, max(s.whole(600, BUDGET) // count, 12), rate / count)
     requests = s.sizes(len(sent), 6, s.pick(64, 500))
+    s.may_shape = count >= 24
     if s.chance(0.5):
-        s.ask(sent, requests, s.sizes(len(sent), 4, FULL), s.chance(0.3))
+        s.ask(sent, requests, s.sizes(len(sent), 4, s.pick(64, FULL)), s.chance(0.3))
     else:  # it does not wait for the server, which answers what it can
         s.send(sent, requests, PSH | ACK)
-        s.reply(sent[:: s.whole(1, 10)], s.pick(0, s.spread(4, 600)), ACK)
+        answer = s.pick(0, s.spread(4, 600))
+        s.may_pad = answer > 0  # or it is an upload
+        s.reply(sent[:: s.whole(1, 10)], answer, ACK)
 
 
 def slow_exhaustion(s: Scene) -> None:
     """Connections that are held open with requests that never end."""
     count, src = s.whole(60, 600), bots(s, s.pick(1, 1, 1, 3))
-    s.tag = DOS
+    s.tag, s.may_shape = DOS, False
     flows = s.flows(TCP, src, SERVER, s.arrivals(count, s.spread(4, 2000)))
     crowded_out, flows = flows[s.pick(count, count, count // 2) :], flows
     flows = s.connect(flows[: count - len(crowded_out)])
@@ -221,7 +226,7 @@ def scan(s: Scene) -> None:
 def tunnel(s: Scene) -> None:
     """Data in DNS names: queries far longer than names are, mixed with polls for the answers."""
     src, count = bots(s), s.whole(200, 800)
-    s.tag = THEFT
+    s.tag, s.may_pad = THEFT, False
     starts = s.arrivals(count, s.spread(1, 200))
     flows = s.flows(UDP, src, SERVER, starts, s.pick(None, s.ports(1), s.ports(1)), DNS)
     busy = s.rng.random(count) < s.rng.uniform(0.3, 1.2)
@@ -233,9 +238,9 @@ SCENES: dict[Callable[[Scene], None], int] = {
     forged_flood: 6,
     direct_flood: 4,
     narrow_flood: 6,
-    reflection: 2,
+    reflection: 3,
     request_flood: 1,
-    query_flood: 4,
+    query_flood: 5,
     slow_exhaustion: 2,
     scan: 4,
     tunnel: 1,

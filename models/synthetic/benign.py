@@ -17,6 +17,7 @@ def polling(s: Scene) -> None:
     flows = s.flows(protocol, s.clients(1), SERVER, np.zeros(count))
     if s.chance(0.3):
         s.acquaint(flows.src)
+    s.may_shape = count < 4
     polls = s.repeat(s.connect(flows) if s.chance(0.6) else flows, s.whole(100, 600) // count, rate)
     requests = s.sizes(len(polls), *s.pick((8, 64), (8, 300), (8, FULL)))
     answers = requests if protocol == ICMP else s.sizes(len(polls), 4, s.pick(64, FULL))
@@ -27,14 +28,16 @@ def fleet(s: Scene) -> None:
     """Many long flows: sensors to one broker, perhaps behind NAT, or one master to many slaves."""
     count, protocol = s.whole(8, 300), s.pick(TCP, TCP, TCP, UDP, ICMP)
     shape = s.pick("sensors", "sensors", "nat", "master")
-    src = s.clients(count if shape == "sensors" else 1)
+    protocol = TCP if protocol == ICMP and shape == "nat" else protocol
+    answered = s.chance(0.6) or protocol == ICMP or (shape == "nat" and protocol == UDP)
+    src = s.clients(count if shape == "sensors" else 1, known=0.7 if answered else 1)
+    s.may_shape = shape != "nat"
     dst = SERVER + np.arange(count if shape == "master" else 1)
     rate = s.spread(0.05, 250 / count if shape == "nat" else 100)
     flows = s.flows(protocol, src, dst, s.arrivals(count, s.spread(2, 5000)))
     if s.chance(0.7):
         flows = s.ask(s.connect(flows), s.sizes(count, 12, 300), s.sizes(count, 4, 100))
     reports = s.repeat(flows, max(3, BUDGET // 3 // count), rate)
-    answered = s.chance(0.6) or protocol == ICMP or (shape == "nat" and protocol == UDP)
     answers = s.sizes(len(reports), 2, 200) if answered else None
     s.ask(reports, s.sizes(len(reports), 2, 400), answers, acks=s.chance(0.5))
 
@@ -119,6 +122,7 @@ def reconnection(s: Scene) -> None:
     count = s.pick(s.whole(20, 400), s.whole(150, 400))
     src = s.clients(s.pick(1, 1, count, s.whole(2, 20)), known=1 if s.client_s > 0.003 else 0.6)
     starts = s.arrivals(count, s.spread(100, 30_000))
+    s.may_shape = len(src) == count
     if len(src) == count and s.client_s + s.server_s > 0.003:
         s.clients(count, known=1)
     flows = s.flows(TCP, src, SERVER, starts)

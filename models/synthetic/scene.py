@@ -66,6 +66,8 @@ class Scene:
     def __init__(self, rng: np.random.Generator) -> None:
         self.rng = rng
         self.tag = 0
+        self.may_pad = self.may_shape = True
+        """False where that mutation would turn an attack into benign traffic, or the reverse."""
         # The round trip from the tap to each end; usually one of them is close by.
         near, far = self.spread(1e-4, 3e-3), self.spread(2e-4, 0.25)
         self.client_s, self.server_s = self.pick((near, far), (far, near), (near, near))
@@ -128,7 +130,7 @@ class Scene:
         if protocol not in (TCP, UDP):
             sport = dport = 0
         ends = (np.resize(value, len(starts)) for value in (src, dst, sport, dport))
-        return Flows(protocol, *ends, starts)  # type: ignore[call-arg,arg-type]
+        return Flows(protocol, *ends, starts)  # type: ignore[call-arg]
 
     def send(
         self, flows: Flows, payload: Any = 0, flags: Any = 0, back: bool = False, **fields: Any

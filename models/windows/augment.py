@@ -9,17 +9,23 @@ from detector.packets import TCP, UDP, Packets, join
 BUSY_RATE = 3000
 """Packets a second above which the tap may begin to lose some."""
 MUTATED_SHARE = 0.4
+GAUSSIAN = (6, 9)
+"""These mutations keep a flow's mean size and rate, and so what it is."""
 
 
-def distort(packets: Packets, rng: np.random.Generator, senders: Mask, shapes: bool) -> Packets:
-    """Maybe a mutation, of the `senders`' packets or of all, and then the tap's own faults.
-
-    Without `shapes`, only padding: shaping would slow some floods down into harmless traffic.
-    """
+def distort(
+    packets: Packets, rng: np.random.Generator, senders: Mask, may_pad: bool, may_shape: bool
+) -> Packets:
+    """Maybe a mutation, of the `senders`' packets or of all, and then the tap's own faults."""
     if rng.random() < MUTATED_SHARE:
-        numbers = [n for n, mutation in MUTATIONS.items() if shapes or n == 9 or not mutation.shape]
+        allowed = [
+            number
+            for number, mutation in MUTATIONS.items()
+            if number in GAUSSIAN
+            or ((may_pad or not mutation.pad) and (may_shape or not mutation.shape))
+        ]
         where = senders if rng.random() < 0.6 else None
-        packets = mutate_packets(packets, int(rng.choice(numbers)), rng, where, varied=True)
+        packets = mutate_packets(packets, int(rng.choice(allowed)), rng, where, varied=True)
     for fault, chance in ((counted, 0.25), (lossy, 0.3), (jittered, 0.5)):
         if rng.random() < chance and len(packets) > 100:
             packets = fault(packets, rng)

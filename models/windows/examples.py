@@ -12,7 +12,7 @@ from detector.capture.reader import read_batches
 from detector.engine import Capacity, Engine
 from detector.engine.layout import RECORD_PACKETS
 from detector.flow_image import flow_images
-from detector.packets import Packets, Rows, is_ip, join
+from detector.packets import SYN, Packets, Rows, is_ip, join
 from detector.timeline import Timeline
 from models.labels import Labelled
 from models.synthetic import attacks, benign
@@ -25,13 +25,12 @@ EXAMPLE = np.dtype(
 """`source` is an index into the list of labs and scenes."""
 ATTACK_PACKETS = 12
 """A window with fewer is left out: it is no longer benign, and not yet plainly an attack."""
-FIRST, LATER = 8, 16
+FIRST, LATER = 8, 10
 """Windows taken from one run: the first, where detection time is won, and some from the rest."""
 PIECE = 20_000
 """Long captures are cut into pieces of this many packets."""
 MOST_PIECES = 50
 DENOISED_STRETCH = 400
-SHAPEABLE = (attacks.forged_flood, attacks.direct_flood, attacks.scan, attacks.reflection)
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +89,7 @@ def snapshots_of(
 
 def sample(packets: Packets, rng: np.random.Generator, bundle: Bundle, scale: int = 1) -> Rows:
     """A few windows of each kind that the packets hold."""
-    examples, usable = snapshots_of(packets, bundle if rng.random() < 0.2 else None)
+    examples, usable = snapshots_of(packets, bundle if rng.random() < 0.3 else None)
     chosen = []
     for is_attack in (False, True):
         found = np.flatnonzero(usable & ((examples["label"] > 0) == is_attack))
@@ -106,10 +105,8 @@ def draw_scene(rng: np.random.Generator, attack: bool) -> tuple[str, Packets]:
     scene = Scene(rng)
     play(scene)
     packets = scene.packets()
-    # Shaping speeds a slow flow up to 100 packets a second, and a few hundred of those are a flood.
-    shapes = play in SHAPEABLE if attack else play not in (benign.fleet, benign.reconnection)
-    shapes |= play is attacks.query_flood and len(np.unique(packets["sport"])) > 24
-    return play.__name__, distort(packets, rng, packets["port"] == 1, shapes)
+    senders = packets["port"] == 1
+    return play.__name__, distort(packets, rng, senders, scene.may_pad, scene.may_shape)
 
 
 def scene_examples(
@@ -131,17 +128,27 @@ def capture_examples(
         packets, tagged = piece.packets, piece.packets["tag"] > 0
         scale = 1 + len(packets) // 1000
         yield piece.lab, (plain := sample(packets, rng, bundle, scale))
-        for _ in range(rounds * (3 if tagged.any() else 1) if len(plain) else 0):
+        may_pad, may_shape = _survives_mutation(packets[tagged])
+        for _ in range(rounds * (2 if tagged.any() else 1) if len(plain) else 0):
             senders = tagged if tagged.any() else packets["src_lo"] == rng.choice(packets["src_lo"])
-            new_flows = len(np.unique(packets[tagged][["src_lo", "sport", "dport"]][:500])) > 24
-            varied = distort(packets, rng, senders, shapes=new_flows or not tagged.any())
+            varied = distort(packets, rng, senders, may_pad, may_shape)
             if not tagged.any() and rng.random() < 0.15:
                 varied = _overlay(varied, draw_scene(rng, attack=True)[1], rng)
             yield piece.lab, sample(varied, rng, bundle, 1 + scale // 4)
 
 
+def _survives_mutation(attack: Packets) -> tuple[bool, bool]:
+    """Whether it is still an attack when padded, and when shaped.
+
+    On a few flows, padding hides all that marks a slow flood, and shaping slows a fast one down.
+    """
+    if not len(attack) or len(np.unique(attack[["src_lo", "dst_lo", "sport", "dport"]][:500])) > 24:
+        return True, True
+    return bool(len(attack) > 900 * np.ptp(attack["time"]) or (attack["flags"] == SYN).all()), False
+
+
 def _overlay(background: Packets, scene: Packets, rng: np.random.Generator) -> Packets:
-    """Move a scene into other traffic, onto the port, the server and maybe the client of a packet."""
+    """Move a scene into other traffic: onto the port, server and maybe client of one packet."""
     anchors = np.flatnonzero(is_ip(background))
     if not len(anchors):
         return scene

@@ -128,13 +128,17 @@ def fit(
             loss = tf.reduce_mean(losses)
         optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
 
-    is_scene = np.array([name.startswith(SCENE) for name in sources])[examples["source"]]
-    scenes, captured = np.flatnonzero(is_scene), np.flatnonzero(~is_scene)
-    from_captures = round(BATCH * CAPTURED_SHARE) if len(captured) else 0
-    compiled, rng = tf.function(step), np.random.default_rng(seed)
-    for _ in progress.track(range(plan.steps), description="Window network"):
-        chosen = rng.choice(captured, from_captures), rng.choice(scenes, BATCH - from_captures)
-        batch = examples.take(np.concatenate(chosen))
+    # Among the captures, a lab counts by the root of its size: small ones are the most unlike.
+    sizes = np.bincount(examples["source"], minlength=len(sources))
+    is_scene = np.array([name.startswith(SCENE) for name in sources])
+    shares = np.where(is_scene, sizes, np.sqrt(sizes))
+    for part, share in ((is_scene, 1 - CAPTURED_SHARE), (~is_scene, CAPTURED_SHARE)):
+        shares[part] *= share / max(1, shares[part].sum())
+    chances = (shares / np.maximum(sizes, 1))[examples["source"]]
+    rng, compiled = np.random.default_rng(seed), tf.function(step)
+    batches = rng.choice(len(examples), (plan.steps, BATCH), p=chances / chances.sum())
+    for chosen in progress.track(batches, description="Window network"):
+        batch = examples.take(chosen)
         compiled(
             batch["image"], batch["label"].astype(np.int32), batch["blamed"].astype(np.float32)
         )
