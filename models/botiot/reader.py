@@ -62,16 +62,16 @@ def _layout(path: Path, columns: Sequence[str]) -> Layout:
 
 
 def _read(path: Path, layout: Layout, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
-    names = {layout.columns.index(name): name for name in columns}
+    names = [name if name in columns else str(place) for place, name in enumerate(layout.columns)]
     with open_text(path) as file:
         chunks = pd.read_csv(
             file,
             sep=layout.separator,
             skiprows=layout.header_line,
-            names=range(len(layout.columns)),
-            usecols=list(names),
+            names=names,
+            usecols=list(columns),
             index_col=False,
-            dtype={place: str for place, name in names.items() if name in (*SPELLINGS, *PORTS)},
+            dtype=dict.fromkeys([*SPELLINGS, *PORTS], str),
             keep_default_na=False,
             na_values="",
             skipinitialspace=True,
@@ -80,7 +80,7 @@ def _read(path: Path, layout: Layout, columns: Sequence[str]) -> Iterator[pd.Dat
             chunksize=CHUNK_ROWS,
         )
         for chunk in chunks:
-            cells = _without_filler(chunk.rename(columns=names))
+            cells = _without_filler(chunk)
             cells.index += layout.header_line + 1
             if len(cells):
                 yield pd.DataFrame({name: _parse(cells[name], path, layout) for name in columns})

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from detector.errors import InputError
 from models.botiot.reader import CATEGORIES, read_records
 
 # The paper does not name its 16 features; these are the columns that are numbers on every row.
@@ -54,6 +55,8 @@ def sort_by_time(paths: Sequence[Path], scratch: Path) -> Timeline:
         for minute, rows in groups((records["stime"] // 60).astype(np.int64)):
             with minutes.setdefault(minute, scratch / f"{minute}.records").open("ab") as file:
                 records[rows].tofile(file)
+    if not minutes:
+        raise InputError("these files hold no DDoS, DoS, Reconnaissance or Normal records")
     sizes = pd.concat(counts).groupby(level=["category", "run"]).sum()
     return Timeline([minutes[minute] for minute in sorted(minutes)], sizes)
 

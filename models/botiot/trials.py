@@ -7,12 +7,15 @@ import keras
 from models.botiot.backbones import backbone_lstm, over_sequences
 from models.botiot.images import Images
 from models.botiot.protocols import SEQUENCE, Windows
+from models.botiot.timeline import FEATURES
 from models.botiot.training import BATCH, Trial
-from models.botiot.variation import shifted, recombined
+from models.botiot.variation import recombined, shifted
 from models.windows.network import compact_cnn_lstm
 
 PAPER_LEARNING_RATE = 1e-4
 COMPACT_LEARNING_RATE = 5e-3
+# A verdict on a single record turns on its exact counts, so each level gets its own embedding.
+EXACT_LEVELS = {FEATURES.index("pkts"): 256, FEATURES.index("bytes"): 256}
 
 
 def backbone_trial(
@@ -43,7 +46,8 @@ def compact_trial(
     per_epoch = max(len(training) // BATCH, 1)
     epochs = math.ceil(steps / per_epoch)
     keras.utils.set_random_seed(seed)
-    model = compact_cnn_lstm(len(windows.classes))
+    fair = windows.name == "fair"
+    model = compact_cnn_lstm(len(windows.classes), levels=EXACT_LEVELS if fair else None)
     model.name = "compact"
     if in_sequence:
         extractor = keras.Model(model.input, model.get_layer("classes").input, name="compact")
@@ -51,5 +55,4 @@ def compact_trial(
         training, scored = training.reshape(-1, SEQUENCE), scored.reshape(-1, SEQUENCE)
     schedule = keras.optimizers.schedules.CosineDecay(COMPACT_LEARNING_RATE, epochs * per_epoch)
     model.compile(keras.optimizers.Adam(schedule), jit_compile=False)
-    vary = shifted if windows.name == "paper" else recombined
-    return Trial(model, images, training, scored, epochs, seed, vary)
+    return Trial(model, images, training, scored, epochs, seed, recombined if fair else shifted)

@@ -9,7 +9,8 @@ from models.botiot.images import Images, as_images
 from models.botiot.protocols import FAIR_CLASSES, SEQ, Indices, Values
 
 NOISE = 0.02  # of a feature's range
-BYSTANDER_SHARE = 0.15
+REPLACED_SHARE = 0.5
+BYSTANDER_SHARE = 0.25
 SCAN, BENIGN = FAIR_CLASSES.index("scan"), FAIR_CLASSES.index("benign")
 
 Lesson = tuple[Values, NDArray[np.int64]]  # images and labels
@@ -27,7 +28,7 @@ def shifted(images: Images, training: Indices, batch: Indices, rng: np.random.Ge
     length = both.shape[1] // 2
     records = rng.integers(length, size=(len(batch), 1)) + np.arange(length)
     levels = both[np.arange(len(batch))[:, None], records].reshape(*batch.shape, -1, 16)
-    return _noisy(levels, rng), labels[batch]
+    return as_images(levels + NOISE * rng.standard_normal(levels.shape, np.float32)), labels[batch]
 
 
 def recombined(
@@ -36,17 +37,13 @@ def recombined(
     """Joins parts of windows in two ways whose label is known."""
     every = images.windows.labels
     levels, labels = images.levels(batch), every[batch]
-    # DoS and DDoS differ in their sources, so either may take the other's packets and durations.
-    floods = np.flatnonzero(labels < SCAN)
+    # A flood's record stays one among any others, and its window's sources say which kind.
+    floods = np.flatnonzero((labels < SCAN) & (rng.random(len(batch)) < REPLACED_SHARE))
     sources = levels[floods, :, SEQ]
-    levels[floods] = levels[rng.permutation(floods)]
+    levels[floods, :-1] = levels[rng.integers(len(batch), size=len(floods)), :-1]
     levels[floods, :, SEQ] = sources
     # A benign record stays benign, whatever came before it.
     chosen = rng.random(len(batch)) < BYSTANDER_SHARE
     bystanders = rng.choice(training[every[training] == BENIGN], chosen.sum())
     levels[chosen, -1] = images.levels(bystanders)[:, -1]
-    return _noisy(levels, rng), np.where(chosen, BENIGN, labels)
-
-
-def _noisy(levels: Values, rng: np.random.Generator) -> Values:
-    return as_images(levels + NOISE * rng.standard_normal(levels.shape, np.float32))
+    return as_images(levels), np.where(chosen, BENIGN, labels)
