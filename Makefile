@@ -43,7 +43,8 @@ constraints: | $(UV)
 .venv/installed: pyproject.toml constraints.txt | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
 	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt \
-		-e '.[train]' --group ryu --group dev
+		-e '.[train,bench]' --group ryu --group dev
+	$(BIN)/python -m controller.kernels
 	touch $@
 
 .uv/bin/uv:

@@ -206,6 +206,7 @@ class Defence:
         """Totals since the start, but for `live_flows`."""
         names = "flows", "live_flows", "evicted_flows", "records"
         own = {"mutated_flows": self.mutated_flows, "shed_alerts": self._book.shed_alerts}
+        own["tracked_packets"] = self.engine.count("packets")
         return {name: self.engine.count(name) for name in names} | own
 
     def _vote(self, heads: Rows, verdicts: Rows) -> None:

@@ -9,7 +9,8 @@ import click
 from detector.errors import InputError
 from floodwall import commands
 
-TRAIN_EXTRA = {"keras", "matplotlib", "onnx", "pandas", "sklearn", "tensorflow", "tf2onnx"}
+TRAINING = ("keras", "matplotlib", "onnx", "pandas", "scipy", "sklearn", "tensorflow", "tf2onnx")
+EXTRAS = dict.fromkeys(TRAINING, "train") | {"nfstream": "bench", "psutil": "bench"}
 
 
 class Refusal(click.ClickException):
@@ -38,10 +39,10 @@ class Commands(click.Group):
                 raise
             raise Refusal(f"{error.filename}: {error.strerror}") from error
         except ModuleNotFoundError as error:
-            if error.name not in TRAIN_EXTRA:
+            if not (extra := EXTRAS.get(str(error.name))):
                 raise
             raise Refusal(
-                f"this command needs {error.name}: run `pip install '.[train]'` in the checkout"
+                f"this command needs {error.name}: run `pip install '.[{extra}]'` in the checkout"
             ) from error
 
 
