@@ -95,7 +95,7 @@ class Stage:
         packets = packets[is_ip(packets) & (packets["dst_mac"] >> 40 & 1 == 0)]
         packets["time"] -= self._began
         attack = self._is_attack(packets)
-        benign = ~attack & ~self._is_attack(_reversed(packets))
+        benign = ~attack & ~np.isin(_pairs(packets, "dst", "src"), _pairs(packets[attack]))
         entered = packets["tag"] == ENTERED
         ports = set(np.unique(_ports(packets[attack & entered])).tolist())
         arrived = ~entered & self._at_its_host(packets)
@@ -163,19 +163,9 @@ def _ports(packets: Packets) -> NDArray[np.uint64]:
     return np.asarray(packets["dpid"] << 32 | packets["port"])
 
 
-def _pairs(packets: Packets) -> NDArray[np.uint64]:
+def _pairs(packets: Packets, first: str = "src", second: str = "dst") -> NDArray[np.uint64]:
     # In the lab, the last 32 bits tell any two addresses of one version apart.
-    return np.asarray(packets["src_lo"] << 32 | packets["dst_lo"] & 0xFFFF_FFFF)
-
-
-def _reversed(packets: Packets) -> Packets:
-    swapped = packets.copy()
-    for part in ("hi", "lo", "mac"):
-        swapped[f"src_{part}"], swapped[f"dst_{part}"] = (
-            packets[f"dst_{part}"],
-            packets[f"src_{part}"],
-        )
-    return swapped
+    return np.asarray(packets[f"{first}_lo"] << 32 | packets[f"{second}_lo"] & 0xFFFF_FFFF)
 
 
 @isolated

@@ -59,6 +59,7 @@ class Manager:
                 stdout=log,
                 stderr=log,
                 cwd=self.folder,
+                start_new_session=True,  # Linux shares the CPU by session, and floods are greedy
                 env=os.environ | own | self.environment,
             )
 
