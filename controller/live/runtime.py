@@ -8,17 +8,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from controller.config import Config
 from controller.defence import Defence
+from controller.kernels import load_kernels
+from controller.live.arrival import spread
 from controller.live.connection import hub
-from controller.network.core import NO_PORTS, Network
-from controller.network.openflow.framing import Framer
+from controller.network.core import Network
 from detector.bundle import Bundle
-from detector.capture.decode import decode
 from detector.errors import InputError
-from detector.packets import Packets, blank, join
+from detector.memory import trim
+from detector.packets import Packets, join
 from detector.pool import START_S, Pool
 
 log = logging.getLogger(__name__)
@@ -36,13 +35,13 @@ class Runtime:
         self._datapaths: dict[int, Any] = {}
         self._arrived: list[Packets] = []
         self._wake = hub.Queue()
-        self._tick_at = 0.0
-        self._maintain_at = 0.0
+        self._tick_at = self._maintain_at = self._observed_at = 0.0
         self._retired: list[Pool] = []
-        self._warm_up()
+        load_kernels()
         self._await_workers()
 
     def start(self) -> None:
+        trim()
         for step in (self._serve_packets, self._serve_workers):
             hub.spawn(forever, step)
 
@@ -92,14 +91,6 @@ class Runtime:
             del self._datapaths[datapath.id]
             self.network.disconnect(datapath.id)
 
-    def _warm_up(self) -> None:
-        """Load or compile the per-packet loops now, so that no packet waits for that."""
-        packets = Framer().feed(b"")[0]
-        decode(np.zeros(0, np.uint8), [], [], [])
-        self.network.hosts.observe(packets, 0, NO_PORTS)
-        self.defence.observe(blank(1))
-        self.defence.tick(time.time())
-
     def _await_workers(self) -> None:
         workers = len(self.pool.pids())
         while not self.pool.ready:
@@ -123,6 +114,7 @@ class Runtime:
         batches, self._arrived = self._arrived, []
         if batches:
             packets = batches[0] if len(batches) == 1 else join(batches)
+            self._observed_at = spread(packets, self._observed_at)
             self.pool.submit(self.defence.observe(packets))
 
     def _conclude(self) -> None:

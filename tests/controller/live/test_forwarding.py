@@ -1,0 +1,124 @@
+import socket
+
+import numpy as np
+import pytest
+
+from controller.network.settings import NetworkSettings
+from detector.packets import LLDP
+from scenarios.traffic import frames
+from scenarios.traffic.floods import Flood
+from scenarios.traffic.recipe import at
+from tests.controller.live.steps import READY, api, blocked, pings, received, syn_flood
+from topologies.addresses import FORGED
+from topologies.lab.isolation import isolated
+from topologies.lab.manager import Manager, wait_for
+from topologies.lab.network import Lab
+from topologies.networks import Mesh, Star
+
+pytestmark = pytest.mark.lab
+
+
+def port_of(lab, mac, vlan=0):
+    """Where the switch sends frames for this address, if it knows."""
+    for entry in lab.entries():
+        if entry.match.get("dl_dst") == mac and int(entry.match.get("dl_vlan", 0)) == vlan:
+            return "s1", int(entry.actions.split(",")[0].removeprefix("output:"))
+    return None
+
+
+@pytest.mark.parametrize("size", [(6, 8), pytest.param((20, 60), marks=pytest.mark.long)], ids=str)
+@isolated
+def test_a_looped_mesh_loses_no_ping_to_a_cut_link_and_stops_a_flood_where_it_enters(size):
+    with Lab(Mesh(*size), Manager()) as lab:
+        assert not lab.ping_all()
+        lab.net.configLinkStatus("s1", "s2", "down")
+        wait_for(lambda: pings(lab["h1"], lab["h2"].ip, 1), "a way round")
+        assert not lab.ping_all()
+        assert pings(lab["h1"], lab["h2"].ip6) == 5
+        assert not lab.rules()
+        syn_flood(lab["h3"], lab["h6"])
+        assert len(blocked(lab, lab["h3"])) == len(lab.rules())
+
+
+@pytest.mark.parametrize("version", [4, pytest.param(6, marks=pytest.mark.long)])
+@isolated
+def test_a_forged_mac_steals_nothing_and_a_real_move_is_followed(version):
+    with Lab(Star("owner", "thief", "client"), Manager(), warm_up=False) as lab:
+        owner, thief, client = lab["owner"], lab["thief"], lab["client"]
+        wait_for(lambda: pings(client, owner.address(version)) == 5, "the first pings")
+        assert wait_for(lambda: port_of(lab, owner.mac), "a route") == lab.ingress(owner)
+        posing = Flood("udp", 4, 200, flows=1).packets(at(owner, version), at(client, version))
+        client.run("ip", "route", "add", "blackhole", owner.address(version))  # no replies
+        frames.send(thief, posing)
+        wait_for(lambda: api(lab.manager).get("status")["counters"].get("macs_forged", 0) >= 2, "2")
+        assert port_of(lab, owner.mac) == lab.ingress(owner)
+
+        owner.run("ip", "address", "flush", "dev", owner.interface)
+        wait_for(lambda: port_of(lab, owner.mac) == lab.ingress(thief), "the route to follow")
+
+
+@isolated
+def test_forged_macs_stay_under_the_caps_and_a_second_attack_is_still_caught():
+    with Lab(Star("bot1", "bot2", "server1", "server2"), Manager()) as lab:
+        lab.manager.wait_for_log(READY)
+        bot, server, cap = lab["bot1"], lab["server1"], NetworkSettings().max_hosts_per_port
+        entries = len(lab.entries())
+        rows = Flood("udp", 4000, 16_000, sources=FORGED[4]).packets(at(bot), at(server))
+        rows["src_mac"] = 0x06 << 40 | np.random.default_rng(0).integers(1 << 40, size=len(rows))
+        # Some keep their address and speak only to everyone, as real stations might.
+        rows["src_mac"][::4] = 0x0A << 40 | np.arange(len(rows) // 4) % (2 * cap)
+        rows["dst_mac"][::4], rows["dst_lo"][::4] = (1 << 48) - 1, 0xFFFF_FFFF_FFFF
+        sending = frames.send(bot, rows)
+        blocked(lab, bot)
+        sending.result()
+        assert len(lab.entries()) - entries <= cap + 64
+        assert lab.manager.memory_mb() < 400
+        assert "No room for more hosts on switch 1 port 1" in lab.manager.log
+
+        assert pings(lab["bot2"], lab["server2"].ip) == 5
+        syn_flood(lab["bot2"], lab["server2"])
+        blocked(lab, lab["bot2"])
+        before = len(lab.rules(bot))
+        syn_flood(bot, lab["internet"])
+        wait_for(lambda: len(lab.rules(bot)) > before, "a second rule on the same port")
+
+
+@isolated
+def test_tagged_frames_are_learned_in_their_own_vlan():
+    with Lab(Star("a", "b", "c"), Manager()) as lab:
+        a, b, c = lab["a"], lab["b"], lab["c"]
+
+        def talk(source, target, count):
+            rows = Flood("udp", 20, count, flows=1).packets(at(source), at(target))
+            rows["vlan"] = 7
+            frames.send(source, rows).result()
+
+        talk(b, a, 1)
+        talk(a, b, 1)
+        assert wait_for(lambda: port_of(lab, b.mac, vlan=7), "a route") == lab.ingress(b)
+        before = received(b), received(c)
+        talk(a, b, 20)
+        wait_for(lambda: received(b) - before[0] >= 20, "the tagged frames")
+        assert received(c) - before[1] < 10
+
+
+def next_probe(host):
+    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(LLDP)) as wire:
+        wire.bind((host.interface, LLDP))
+        return wire.recv(2000)
+
+
+@isolated
+def test_hosts_that_replay_and_relay_lldp_stay_tapped():
+    with Lab(Star("bot", "accomplice", "server"), Manager()) as lab:
+        bot, accomplice = lab["bot"], lab["accomplice"]
+        lab.manager.wait_for_log(READY)
+        heard = [host.call(next_probe, host) for host in (bot, accomplice)]
+        probes = [job.result() for job in heard]
+        for host in (bot, accomplice):
+            replay = [(n / 100, probes[n % 2]) for n in range(50)]
+            host.call(frames.transmit, host, replay).result()
+        wait_for(lambda: pings(bot, accomplice.ip, 1), "both ports to be open")
+        assert "Link up" not in lab.manager.log
+        syn_flood(bot, lab["server"])
+        blocked(lab, bot)
