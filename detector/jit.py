@@ -2,21 +2,58 @@
 
 import hashlib
 import inspect
+import logging
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+log = logging.getLogger(__name__)
+cache_fillers: list[Callable[[], object]] = []
+"""Called when a kernel is not in the cache. What they leave undone is compiled in this process."""
+
 
 def kernel(function: Function) -> Function:
     """Compile `function`, which may use kernels of its own folder and `detector.packets`."""
+    return _compiled(function)
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that makes no arrays, nor do those that it calls, and so counts no references."""
+    return _compiled(function, _nrt=False)
+
+
+def _compiled(function: Function, **options: bool) -> Function:
     numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
-    return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
+    dispatcher = numba.njit(error_model="numpy", **options)(function)
+    dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own first imports its whole compiler and SciPy, which takes 0.4 s and 30 MB.
+        rtsys.initialize(context)
+        while (found := self._load_overload(signature, context)) is None:
+            _announce()
+            if not cache_fillers:
+                break
+            cache_fillers.pop()()
+        return found
+
+
+@cache
+def _announce() -> None:
+    level = logging.WARNING if sys.stderr.isatty() else logging.INFO
+    log.log(level, "compiling the per-packet loops, which takes some 20 s and happens only once")
 
 
 @cache
@@ -24,7 +61,7 @@ def _cache_folder(source_folder: Path) -> str:
     # Numba notices a change only in a kernel's own file, so after an upgrade it would run stale
     # copies of the kernels and constants that it inlined from the files around it.
     sources = [path.read_bytes() for path in sorted(source_folder.glob("*.py"))]
-    inlined = [source for source in sources if b"@kernel" in source]
+    inlined = [source for source in sources if b"@kernel" in source or b"@lean_kernel" in source]
     inlined.append(Path(__file__).with_name("packets.py").read_bytes())
     digest = hashlib.sha256(b"".join(inlined)).hexdigest()[:16]
     return str(user_cache_path("floodwall") / "kernels" / digest)

@@ -17,6 +17,7 @@ import numpy as np
 from detector.bundle import WINDOW_SHAPE, Bundle
 from detector.errors import InputError
 from detector.flow_image import HEAD
+from detector.memory import trim
 from detector.verdicts import judge
 
 COUNTS = struct.Struct("II")
@@ -46,6 +47,7 @@ def main() -> None:
         bundle.check()
     except InputError as error:
         sys.exit(str(error))
+    trim()
     with socket.socket(fileno=int(sys.argv[1])) as channel, suppress(ConnectionError):
         channel.setblocking(True)
         serve(channel, bundle)

@@ -1,5 +1,6 @@
 """The engine: packets and the time go in, flow images and window images come out. No I/O."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -37,12 +38,14 @@ class Engine:
     ) -> None:
         capacity = capacity or Capacity()
         self._flows = empty_slots(capacity.flows, layout.FLOW)
+        self._soonest = np.full(math.ceil(len(self._flows.keys) / layout.BLOCK), np.inf)
         self._chains = empty_slots(capacity.windows, layout.CHAIN)
         self._facts = empty_slots(capacity.facts, np.dtype(np.uint64))
         self._ring = np.zeros(capacity.records, layout.RECORD)
         self._outboxes = track.Outboxes(
             *(np.zeros(OUTBOX_ROWS, row) for row in (layout.SNAPSHOT, layout.FLOW, layout.FLOW))
         )
+        self._traits = np.zeros((3, layout.WINDOW), np.uint64)
         self._counts = np.zeros(1, layout.PROGRESS)
         self._counts["secret"], self._counts["keep_finished"] = secret, keep_finished
         self._finished: list[Rows] = []
@@ -50,15 +53,15 @@ class Engine:
     def feed(self, packets: Packets) -> Snapshots:
         """Take packets in order of time."""
         packets = np.ascontiguousarray(packets)
-        tables = self._flows, self._ring, self._chains, self._facts, self._outboxes, self._counts
-        return self._drain(len(packets), lambda start: track.track(packets, start, *tables))
+        tables = self._flows, self._soonest, self._ring, self._chains, self._facts
+        rest = *tables, self._outboxes, self._traits, self._counts
+        return self._drain(len(packets), lambda start: track.track(packets, start, *rest))
 
     def expire(self, now: float) -> Snapshots:
         """Finish the flows that have fallen silent; at infinity, all of them."""
-        outboxes = self._outboxes.heads, self._outboxes.finished, self._counts
-        return self._drain(
-            len(self._flows.keys), lambda start: flows.sweep(self._flows, start, now, *outboxes)
-        )
+        table = self._flows, self._soonest
+        rest = float(now), self._outboxes.heads, self._outboxes.finished, self._counts
+        return self._drain(len(self._soonest), lambda start: flows.sweep(*table, start, *rest))
 
     def restore(self, heads: Rows, sizes: NDArray[np.int16], gaps_s: NDArray[np.floating]) -> None:
         """Take judged heads, `mutated` and `attack` filled in, with their denoised packets."""
@@ -80,7 +83,7 @@ class Engine:
         return self._ring[: self.count("records")]
 
     def count(self, name: str) -> int:
-        """`flows` and `records` so far, `live_flows`, or `evicted_flows` for want of room."""
+        """`packets`, `flows` or `records` so far, `live_flows`, or `evicted_flows`."""
         return int(self._counts[name][0])
 
     def take_finished(self) -> Rows:

@@ -154,19 +154,29 @@ def finish_flow(rows: Rows, slot: int, heads: Rows, finished: Rows, progress: An
 
 
 @kernel
-def sweep(flows: Slots, start: int, now: float, heads: Rows, finished: Rows, counts: Rows) -> int:
-    """Finish the flows that are due. Returns the slot to go on from once the outboxes are read."""
+def sweep(
+    flows: Slots, soonest: Any, start: int, now: float, heads: Rows, finished: Rows, counts: Rows
+) -> int:
+    """Finish the flows that are due. Returns the block to go on from once the outboxes are read.
+
+    No flow of a block is due before its `soonest`, which is infinite if the block is empty.
+    """
     keys, due, rows = flows
     progress = counts[0]
-    for slot in range(start, len(keys)):
-        if keys[slot] == 0 or due[slot] > now:
+    for block in range(start, len(soonest)):
+        if soonest[block] > now or soonest[block] == np.inf:
             continue
-        if progress["heads"] == len(heads) or progress["finished"] == len(finished):
-            return slot
-        due[slot] = rows[slot]["last"] + at.FLOW_IDLE_S
-        if due[slot] > now:
-            finish_head(rows, slot, heads, progress)
-        else:
-            finish_flow(rows, slot, heads, finished, progress)
-            keys[slot] = 0
-    return len(keys)
+        if max(progress["heads"], progress["finished"]) + at.BLOCK > len(heads):
+            return block
+        soonest[block] = np.inf
+        for slot in range(block * at.BLOCK, min((block + 1) * at.BLOCK, len(keys))):
+            if keys[slot] and due[slot] <= now:
+                due[slot] = rows[slot]["last"] + at.FLOW_IDLE_S
+                if due[slot] > now:
+                    finish_head(rows, slot, heads, progress)
+                else:
+                    finish_flow(rows, slot, heads, finished, progress)
+                    keys[slot] = 0
+            if keys[slot]:
+                soonest[block] = min(soonest[block], due[slot])
+    return len(soonest)

@@ -14,6 +14,8 @@ WINDOW = 48
 FEATURES = 16
 WAYS = 8
 """Slots that a key may take in a table. When all are taken, the stalest is given up."""
+BLOCK = 64
+"""Slots of the flow table that a sweep skips together, if none of their flows is due."""
 
 FLOW_IDLE_S = 120.0
 FLOW_SETTLE_S = 2.0
@@ -142,6 +144,7 @@ SNAPSHOT = np.dtype(
 PROGRESS = np.dtype(
     [
         ("secret", "u8"),  # keys every hash, so that nobody can aim flows at one set of slots
+        ("packets", "i8"),
         ("records", "i8"),
         ("flows", "i8"),
         ("live_flows", "i8"),

@@ -7,10 +7,13 @@
 
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from detector.engine import flows, history, records, windows
 from detector.engine import layout as at
 from detector.engine.slots import Slots
-from detector.jit import kernel
+from detector.jit import lean_kernel
 from detector.packets import IPV4, IPV6, Packets, Rows
 
 
@@ -20,15 +23,17 @@ class Outboxes(NamedTuple):
     finished: Rows
 
 
-@kernel
+@lean_kernel
 def track(
     packets: Packets,
     start: int,
     table: Slots,
+    soonest: NDArray[np.float64],
     ring: Rows,
     chains: Slots,
     facts: Slots,
     outboxes: Outboxes,
+    traits: NDArray[np.uint64],
     counts: Rows,
 ) -> int:
     """Returns the packet to go on from once the outboxes are read."""
@@ -40,6 +45,7 @@ def track(
         if max(progress["snapshots"], progress["heads"], progress["finished"]) + 2 > len(heads):
             return index
         packet = packets[index]
+        progress["packets"] += 1
         now = packet["time"]
         discovery = history.is_discovery(packet)
         if discovery:
@@ -69,6 +75,7 @@ def track(
         flow["last"] = now
         settling = flow["ended"] and not flow["head_done"]
         due[slot] = now + (at.FLOW_SETTLE_S if settling else at.FLOW_IDLE_S)
+        soonest[slot // at.BLOCK] = min(soonest[slot // at.BLOCK], due[slot])
 
         record = ring[flow["record"] % len(ring)]
         is_open = flow["record"] >= 0 and record["serial"] == flow["record"]
@@ -87,7 +94,7 @@ def track(
                 if windows.link(chains, ring, record, window, grouping, unjudged):
                     snapshot = snapshots[progress["snapshots"]]
                     snapshot["key"] = window
-                    windows.draw(snapshot, ring, record["serial"], grouping)
+                    windows.draw(snapshot, ring, record["serial"], grouping, traits)
                     progress["snapshots"] += 1
         elif is_seen and is_open:
             records.add_packet(record, flow, packet, is_reply)

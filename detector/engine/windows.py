@@ -104,18 +104,22 @@ def complete(chains: Slots, record: Any, secret: Any) -> None:
 @kernel
 def shade(value: float, unit: float, top: float) -> int:
     """`value` on a log scale from 0 to 255, which is nearly linear below `unit`."""
-    return int(min(1.0, math.log(1 + max(0.0, value) / unit) / math.log(1 + top / unit)) * 255)
+    if not value > 0:
+        return 0
+    return int(min(1.0, math.log(1 + value / unit) / math.log(1 + top / unit)) * 255)
 
 
 @kernel
-def draw(snapshot: Any, ring: Rows, newest: int, grouping: int) -> None:
-    """Fill in the snapshot's serials and image. No feature is an address, a port or a date."""
+def draw(snapshot: Any, ring: Rows, newest: int, grouping: int, traits: Any) -> None:
+    """Fill in the snapshot's serials and image. No feature is an address, a port or a date.
+
+    `traits` (3, 48) is room for each record's peer, service and source port.
+    """
     serials, image = snapshot["serials"], snapshot["image"]
     now = ring[newest % len(ring)]["started"]
     snapshot["time"], snapshot["grouping"] = now, grouping
     serials[:] = -1
     image[:] = 0
-    likeness = np.zeros((3, at.WINDOW), np.uint64)  # peer, service, source port
     first, serial = at.WINDOW, newest
     while first > 0 and serial >= 0:
         record = ring[serial % len(ring)]
@@ -123,8 +127,8 @@ def draw(snapshot: Any, ring: Rows, newest: int, grouping: int) -> None:
             break
         first -= 1
         serials[first] = serial
-        likeness[0, first] = peer_of(record, grouping)
-        likeness[1, first], likeness[2, first] = record["dport"], record["sport"]
+        traits[0, first] = peer_of(record, grouping)
+        traits[1, first], traits[2, first] = record["dport"], record["sport"]
         serial = record["earlier"][grouping]
 
     for index in range(first, at.WINDOW):
@@ -154,6 +158,6 @@ def draw(snapshot: Any, ring: Rows, newest: int, grouping: int) -> None:
         image[row, REPLY_PAYLOAD, channel] = shade(reply_payload, 16, MTU)
         for trait in range(3):
             alike = 0
-            for other in range(first, at.WINDOW):
-                alike += likeness[trait, other] == likeness[trait, index]
+            for other in range(at.WINDOW):  # a fixed count compiles to a few vector operations
+                alike += (other >= first) & (traits[trait, other] == traits[trait, index])
             image[row, SAME_PEER + trait, channel] = shade(alike - 1, 1, at.WINDOW - 1)

@@ -1,0 +1,45 @@
+"""Have the per-packet loops ready before any packet. Run as a module, this fills their cache."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from controller.defence import Defence
+from controller.network.core import NO_PORTS, Network
+from controller.network.openflow.framing import Framer
+from controller.network.settings import NetworkSettings
+from detector import jit
+from detector.bundle import Bundle
+from detector.capture.decode import decode
+from detector.capture.reader import read_packets
+from detector.capture.writer import write_packets
+from detector.engine import Capacity, Engine
+from detector.packets import blank
+
+
+def load_kernels() -> None:
+    """If they need compiling, a child does it: the compiler would keep 150 MB of ours for good."""
+    child = [sys.executable, "-P", "-m", __name__]
+    jit.cache_fillers.append(lambda: subprocess.run(child, check=False))
+    _run_each()
+    jit.cache_fillers.clear()
+
+
+def _run_each() -> None:
+    engine = Engine(Capacity.for_packets(0))
+    network = Network(NetworkSettings(), Defence(Bundle.load(), engine=engine))
+    network.hosts.observe(Framer().feed(b"")[0], 0, NO_PORTS)
+    decode(np.zeros(0, np.uint8), [], [], [])
+    engine.feed(blank(0))
+    heads = engine.expire(0.0).heads
+    engine.restore(heads, heads["sizes"], heads["gaps_s"])
+
+
+if __name__ == "__main__":
+    _run_each()
+    with tempfile.TemporaryDirectory() as folder:
+        write_packets(Path(folder, "one.pcap"), blank(1))
+        read_packets(Path(folder, "one.pcap"))
