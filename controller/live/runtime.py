@@ -38,6 +38,7 @@ class Runtime:
         self._tick_at = self._maintain_at = self._observed_at = 0.0
         self._retired: list[Pool] = []
         load_kernels()
+        self.defence.engine.reserve()
         self._await_workers()
 
     def start(self) -> None:
@@ -70,8 +71,9 @@ class Runtime:
             datapath.socket.post(datapath, data)
 
     def counters(self) -> dict[str, int]:
-        """Totals since the start, but for `live_flows`."""
-        return {**self.network.context.totals, **self.defence.counters(), **self.pool.counts}
+        """Totals since the start, but for `live_flows` and `backlog`."""
+        judging = {**self.pool.counts, "backlog": self.pool.backlog}
+        return {**self.network.context.totals, **self.defence.counters(), **judging}
 
     def connected(self, datapath: Any) -> None:
         dpid, connection = datapath.id, datapath.socket

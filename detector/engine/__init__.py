@@ -1,6 +1,7 @@
 """The engine: packets and the time go in, flow images and window images come out. No I/O."""
 
 import math
+import mmap
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -50,6 +51,11 @@ class Engine:
         self._counts["secret"], self._counts["keep_finished"] = secret, keep_finished
         self._finished: list[Rows] = []
 
+    def reserve(self) -> None:
+        """Take all the tables' memory now. Page by page, it would stall the first flood."""
+        for table in (*self._flows, *self._chains, *self._facts, self._ring, *self._outboxes):
+            table.view(np.uint8)[:: mmap.PAGESIZE] |= 0
+
     def feed(self, packets: Packets) -> Snapshots:
         """Take packets in order of time."""
         packets = np.ascontiguousarray(packets)
@@ -76,7 +82,7 @@ class Engine:
     def records(self, serials: NDArray[np.int64]) -> tuple[Rows, NDArray[np.bool_]]:
         """The records as they are now, and which of them still exist."""
         found = self._ring.take(serials % len(self._ring))
-        return found, (serials >= 0) & (found["serial"] == serials)
+        return found, (serials >= 0) & (found["serial"] == serials) & (found["sent"] > 0)
 
     def recent_records(self) -> Rows:
         """A view of every record still held, in no order."""

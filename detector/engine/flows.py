@@ -7,11 +7,15 @@ import numpy as np
 from detector.engine import layout as at
 from detector.engine.slots import Slots, locate, mix
 from detector.jit import kernel
-from detector.packets import ACK, FIN, RST, SYN, TCP, Rows
+from detector.packets import ACK, FIN, ICMP, ICMPV6, RST, SYN, TCP, UDP, Rows
 
 MAX_SIZE = 32767
 ACK_SLACK = 1 << 16
 """An acknowledgement this close to the challenge shows that its sender saw the SYN-ACK."""
+EPHEMERAL = 32768  # clients draw their ports from here up
+
+# Bits for what one side of a flow has shown.
+SPOKE, ASKED, CHALLENGED, RESPONDED, SENT_DATA, FINISHED, RESET = (1 << bit for bit in range(7))
 
 
 @kernel
@@ -38,6 +42,11 @@ def is_opening(packet: Any) -> bool:
 
 
 @kernel
+def enters_elsewhere(flow: Any, packet: Any) -> bool:
+    return bool(flow["dpid"] != packet["dpid"] or flow["port"] != packet["port"])
+
+
+@kernel
 def find_flow(keys: Any, times: Any, rows: Rows, packet: Any, secret: Any) -> tuple[int, Any]:
     """The slot and key of the packet's flow, which may be yet to open.
 
@@ -49,7 +58,7 @@ def find_flow(keys: Any, times: Any, rows: Rows, packet: Any, secret: Any) -> tu
     if keys[slot] != key:
         return slot, key
     flow = rows[slot]
-    elsewhere = flow["dpid"] != packet["dpid"] or flow["port"] != packet["port"]
+    elsewhere = enters_elsewhere(flow, packet)
     again = elsewhere and side_of(flow, packet) == 0
     if again or (flow["forked"] and elsewhere):
         hop_key = mix(key, packet["src_mac"] ^ packet["dst_mac"])
@@ -74,7 +83,9 @@ def open_flow(flow: Any, packet: Any, key: Any) -> None:
     flow["record"] = -1
     flow["station"] = station_of(packet)
     flow["from_syn"] = is_opening(packet)
-    flow["packets"] = flow["challenge"] = 0
+    flow["packets"] = flow["challenge"] = flow["response"] = 0
+    flow["shown"][0] = flow["shown"][1] = 0
+    flow["one_port"] = False
     flow["sent"] = flow["sent_at_s"] = 0.0
     flow["stage"] = flow["history"] = flow["watched"] = flow["attack"] = 0
     flow["ended"] = flow["head_done"] = flow["holed"] = flow["forked"] = flow["mutated"] = False
@@ -102,37 +113,71 @@ def extend_head(flow: Any, packet: Any, side: int) -> None:
 
 
 @kernel
+def is_echo_request(packet: Any) -> bool:
+    protocol, kind = packet["protocol"], packet["flags"]
+    return bool((protocol == ICMP and kind == 8) or (protocol == ICMPV6 and kind == 128))
+
+
+@kernel
+def came_second(flow: Any, packet: Any) -> bool:
+    """Whether side 1, of which this is the first packet, is really the client.
+
+    We may have joined in mid-connection, or one switch's copy of an answer may have overtaken
+    another's copy of the request.
+    """
+    if flow["shown"][0] & ASKED:
+        return False
+    if packet["protocol"] == TCP:
+        from_higher_port = flow["dport"] > flow["sport"] and not packet["flags"] & RST
+        return bool(is_opening(packet) or from_higher_port)
+    if packet["protocol"] == UDP:
+        return bool(flow["dpid"] != packet["dpid"] and flow["sport"] < EPHEMERAL <= flow["dport"])
+    return is_echo_request(packet)
+
+
+@kernel
 def advance(flow: Any, packet: Any, side: int) -> None:
-    """Move the flow to its next stage."""
-    stage = flow["stage"]
+    """Note what the packet shows. The stage follows from that, in whatever order it came."""
     flags = packet["flags"] if packet["protocol"] == TCP else 0
-    if flags & (FIN | RST):
-        flow["ended"] = True
-    if stage in (at.ESTABLISHED, at.SERVED):
-        if flags & (FIN | RST):
-            flow["stage"] = at.CLOSED
-        elif side == 1 and packet["size"] > packet["header"] and not flags & SYN:
-            flow["stage"] = at.SERVED
-    elif stage == at.CLOSED:
-        return
-    elif side == 1 and flags & RST:
-        if stage == at.UNANSWERED:
-            flow["stage"] = at.REFUSED
-    elif side == 1:
-        if flags & SYN:
-            flow["challenge"] = packet["seq"]
-        if stage < at.ANSWERED:
-            flow["stage"] = at.ANSWERED
-            # Joined in mid-connection, the first packet may be the server's; watch the client.
-            if flags and not flow["from_syn"] and flow["dport"] > flow["sport"]:
-                flow["watched"], flow["record"] = 1, -1
-    elif stage >= at.ANSWERED and flow["from_syn"]:
-        if flags & RST:
-            flow["stage"] = at.ABORTED
-        elif flags & (SYN | ACK) == ACK:
-            acknowledged = (np.int64(packet["ack"]) - np.int64(flow["challenge"]) - 1) & 0xFFFFFFFF
-            if acknowledged < ACK_SLACK and station_of(packet) == flow["station"]:
-                flow["stage"] = at.ESTABLISHED
+    shown = flow["shown"][side]
+    if flags & SYN and not flags & RST:
+        shown &= ~RESET
+    shown |= RESET if flags & RST else SPOKE
+    if is_opening(packet) or is_echo_request(packet):
+        shown |= ASKED
+    elif flags & (SYN | RST) == SYN:
+        shown |= CHALLENGED
+        flow["challenge"] = packet["seq"]
+    elif packet["size"] > packet["header"] and not flags & RST:
+        shown |= SENT_DATA
+    if flags & FIN:
+        shown |= FINISHED
+    flow["ended"] |= flags & (FIN | RST) != 0
+    if side == 1 and packet["dpid"] and not enters_elsewhere(flow, packet):
+        flow["one_port"] = True
+
+    own = side == flow["watched"] and station_of(packet) == flow["station"]
+    if own and flags & (SYN | RST | ACK) == ACK and flow["stage"] < at.ESTABLISHED:
+        shown |= RESPONDED
+        flow["response"] = packet["ack"]
+    flow["shown"][side] = shown
+    flow["stage"] = stage_of(flow)
+
+
+@kernel
+def stage_of(flow: Any) -> int:
+    client, server = flow["shown"][flow["watched"]], flow["shown"][1 - flow["watched"]]
+    if not server & SPOKE:
+        return at.REFUSED if server else at.UNANSWERED
+    if not flow["from_syn"]:
+        return at.ANSWERED
+    acknowledged = (np.int64(flow["response"]) - np.int64(flow["challenge"]) - 1) & 0xFFFFFFFF
+    proven = client & RESPONDED and server & CHALLENGED and acknowledged < ACK_SLACK
+    if not proven and flow["stage"] < at.ESTABLISHED:
+        return at.ABORTED if client & RESET else at.ANSWERED
+    if (client | server) & (FINISHED | RESET):
+        return at.CLOSED
+    return at.SERVED if server & SENT_DATA else at.ESTABLISHED
 
 
 @kernel

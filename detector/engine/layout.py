@@ -62,14 +62,17 @@ FLOW = np.dtype(
         ("sent", "f4"),  # weighted packets from the watched side
         ("sent_at_s", "f4"),  # the last of them, after `started`
         ("challenge", "u4"),  # the responder's first sequence number
-        ("station", "u4"),  # a hash of side 0's port and MAC
+        ("response", "u4"),  # the acknowledgement that answered it
+        ("station", "u4"),  # a hash of the watched side's port and MAC
         ("gaps_s", "f4", (HEAD,)),
         ("sizes", "i2", (HEAD,)),  # negative from side 1, 0 for no packet
         *_SERVICE,
         ("stage", "u1"),
         ("history", "u1"),
         ("watched", "u1"),  # the side whose packets make records
+        ("shown", "u1", (2,)),  # by each side
         ("from_syn", "?"),
+        ("one_port", "?"),  # both sides entered at one port, so one sender may have made both up
         ("ended", "?"),
         ("head_done", "?"),
         ("holed", "?"),  # the tap may have missed packets of its head
@@ -99,7 +102,7 @@ RECORD = np.dtype(
         ("span_s", "f4"),  # from the sender's packet before this record to its last one in it
         ("flow_age_s", "f4"),
         ("flow_sent", "f4"),  # before this record
-        ("sent", "f4"),
+        ("sent", "f4"),  # 0 once it has turned out to be an answer; windows then skip it
         ("replies", "f4"),
         ("sent_payload", "f4"),
         ("reply_payload", "f4"),

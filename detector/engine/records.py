@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from detector.engine import layout as at
-from detector.engine.flows import copy_ends, station_of
+from detector.engine.flows import copy_ends, is_echo_request, is_opening, station_of
 from detector.engine.slots import Slots, locate
 from detector.jit import kernel
 from detector.packets import (
@@ -35,7 +35,7 @@ def kind_of(packet: Any) -> int:
     if protocol == UDP:
         return at.LOOKUP if packet["dport"] == DNS else at.DATAGRAM
     if protocol in (ICMP, ICMPV6):
-        return at.ECHO if flags == (8 if protocol == ICMP else 128) else at.ICMP_OTHER
+        return at.ECHO if is_echo_request(packet) else at.ICMP_OTHER
     if protocol != TCP:
         return at.OTHER
     if flags & RST:
@@ -48,7 +48,8 @@ def kind_of(packet: Any) -> int:
 @kernel
 def is_group(packet: Any) -> bool:
     if packet["dst_hi"] == 0 and packet["dst_lo"] >= IPV4_PREFIX:
-        by_address = packet["dst_lo"] & np.uint64(0xFFFFFFFF) >= 0xE0000000
+        address = packet["dst_lo"] & np.uint64(0xFFFFFFFF)
+        by_address = 0xE0000000 <= address < 0xF0000000 or address == 0xFFFFFFFF
     else:
         by_address = packet["dst_hi"] >> np.uint64(56) == 0xFF
     return bool(by_address or packet["dst_mac"] >> np.uint64(40) & np.uint64(1))
@@ -89,6 +90,18 @@ def open_record(record: Any, serial: int, flow: Any, packet: Any) -> None:
 
 
 @kernel
+def turn_around(flow: Any, packet: Any, ring: Rows) -> None:
+    """Watch side 1 from this packet on, and strike out the records of side 0's answers."""
+    serial = flow["record"]
+    while serial >= 0 and ring[serial % len(ring)]["serial"] == serial:
+        ring[serial % len(ring)]["sent"] = 0.0
+        serial = ring[serial % len(ring)]["earlier_in_flow"]
+    flow["watched"], flow["record"], flow["sent"] = 1, -1, 0.0
+    flow["from_syn"], flow["station"] = is_opening(packet), station_of(packet)
+    flow["holed"] |= flow["dpid"] != packet["dpid"]  # its head is out of order
+
+
+@kernel
 def add_packet(record: Any, flow: Any, packet: Any, is_reply: bool) -> None:
     payload = packet["weight"] * max(0, np.int64(packet["size"]) - np.int64(packet["header"]))
     if is_reply:
@@ -103,7 +116,8 @@ def add_packet(record: Any, flow: Any, packet: Any, is_reply: bool) -> None:
         flow["sent"] += packet["weight"]
         flow["sent_at_s"] = sent_at_s
     record["stage"] = flow["stage"]
-    record["proven"] = flow["stage"] >= at.ESTABLISHED and station_of(record) == flow["station"]
+    completed = flow["stage"] >= at.ESTABLISHED and not flow["one_port"]
+    record["proven"] = completed and station_of(record) == flow["station"]
 
 
 @kernel

@@ -70,6 +70,9 @@ def track(
             flows.finish_head(rows, slot, heads, progress)
         if not flow["head_done"]:
             flows.extend_head(flow, packet, side)
+        turns = side == 1 and not flow["shown"][1] and flows.came_second(flow, packet)
+        if turns:
+            records.turn_around(flow, packet, ring)
         flows.advance(flow, packet, side)
         flow["packets"] += 1
         flow["last"] = now
@@ -88,6 +91,9 @@ def track(
             records.open_record(record, progress["records"], flow, packet)
             record["history"] = history.history_of(facts, flow, packet, secret)
             records.add_packet(record, flow, packet, False)
+            if turns:
+                record["replies"] = flow["packets"] - 1
+                record["reply_dpid"], record["reply_port"] = flow["dpid"], flow["port"]
             progress["records"] += 1
             for grouping in (at.BY_DESTINATION, at.BY_SOURCE):
                 window = windows.window_key(record, grouping, secret)

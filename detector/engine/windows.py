@@ -3,8 +3,6 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from detector.engine import layout as at
 from detector.engine.slots import Slots, locate, mix
 from detector.jit import kernel
@@ -121,14 +119,15 @@ def draw(snapshot: Any, ring: Rows, newest: int, grouping: int, traits: Any) -> 
     serials[:] = -1
     image[:] = 0
     first, serial = at.WINDOW, newest
-    while first > 0 and serial >= 0:
+    for _ in range(4 * at.WINDOW):
         record = ring[serial % len(ring)]
-        if record["serial"] != serial or now - record["started"] > at.WINDOW_S:
+        if first == 0 or record["serial"] != serial or now - record["started"] > at.WINDOW_S:
             break
-        first -= 1
-        serials[first] = serial
-        traits[0, first] = peer_of(record, grouping)
-        traits[1, first], traits[2, first] = record["dport"], record["sport"]
+        if record["sent"] > 0:
+            first -= 1
+            serials[first] = serial
+            traits[0, first] = peer_of(record, grouping)
+            traits[1, first], traits[2, first] = record["dport"], record["sport"]
         serial = record["earlier"][grouping]
 
     for index in range(first, at.WINDOW):

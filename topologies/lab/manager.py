@@ -41,6 +41,7 @@ class Manager:
     arguments: tuple[str, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)
     port: int = 6653  # where the switches connect; another one needs `arguments` to match
+    app: Path = APP  # or a baseline's
     folder: Path = field(init=False)
     process: "subprocess.Popen[bytes]" = field(init=False)
 
@@ -54,7 +55,7 @@ class Manager:
             own["FLOODWALL_CONFIG"] = str(Path(config).absolute())
         with (self.folder / "log").open("ab") as log:
             self.process = subprocess.Popen(
-                [Path(SCRIPTS, self.program), *self.arguments, APP],
+                [Path(SCRIPTS, self.program), *self.arguments, self.app],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -75,11 +76,14 @@ class Manager:
     def log(self) -> str:
         return (self.folder / "log").read_text()
 
-    def memory_mb(self) -> float:
-        """The resident memory of the controller and its workers."""
+    def pids(self) -> list[int]:
+        """The controller and its workers."""
         pid = self.process.pid
-        pids = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-        pages = sum(int(Path(f"/proc/{each}/statm").read_text().split()[1]) for each in pids)
+        return [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
+
+    def memory_mb(self) -> float:
+        """Their resident memory."""
+        pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in self.pids())
         return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
 
     def wait_for_log(self, text: str, count: int = 1, timeout_s: float = START_TIMEOUT_S) -> None:

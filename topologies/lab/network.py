@@ -14,7 +14,7 @@ from mininet.node import OVSSwitch
 from topologies.addresses import GATEWAY, LAN
 from topologies.lab import openvswitch
 from topologies.lab.isolation import require_isolation
-from topologies.lab.manager import START_TIMEOUT_S, Manager, wait_for
+from topologies.lab.manager import APP, START_TIMEOUT_S, Manager, wait_for
 from topologies.lab.openvswitch import Entry, Meter
 from topologies.networks import Network
 from topologies.nodes import AccessPoint, Host
@@ -54,7 +54,8 @@ class Lab:
             if self._warm_up:
                 self._reach_gateway()
                 for manager in self.managers:
-                    manager.wait_for_log(READY)
+                    if manager.app == APP:
+                        manager.wait_for_log(READY)
         except Exception as error:
             self._add_logs(error)
             raise
