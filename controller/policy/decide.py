@@ -158,8 +158,7 @@ class Policy:
     def _act(self, evidence: ev.Evidence, snapshot: Any, now: float) -> bool:
         """Open incidents. False if the evidence should go on growing."""
         records, present = self._engine.records(evidence.serials)
-        suspects = records[present]
-        if len(suspects) < 2:
+        if present.sum() < 2 or len(suspects := blamed.without_strays(records[present])) < 2:
             return True
         ingress = blamed.ingress_of(suspects)
         if evidence.known is None:
@@ -175,6 +174,9 @@ class Policy:
             if len(own) < 2:
                 continue
             scope = blamed.narrowest_scope(source, own)
+            narrowed = source or scope.sport or scope.dport or scope.tcp_flags
+            if shared and not narrowed and evidence.packets < ev.WIDE_PACKETS:
+                return False
             proven = source is not None and own["proven"].mean() >= blamed.NEARLY_ALL
             most: ActionName = getattr(self._book.settings.responses, label).action
             if blamed.are_shared_services(own).mean() > 1 - blamed.NEARLY_ALL:

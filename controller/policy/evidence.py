@@ -17,6 +17,10 @@ TWO_WAY_ENOUGH = 4.0
 """Traffic that its peer takes part in is more often a busy client, and costs more to block."""
 THEFT_ENOUGH, THEFT_S = 24.0, 10.0
 """Theft is limited only on this much evidence, over this long."""
+FEW_FLOWS, BURST_PACKETS = 8, 400
+"""A web page or a flushed backlog can be a few hundred requests on a few connections."""
+WIDE_PACKETS = 256
+"""What it takes to limit all of a protocol from any source behind a shared port."""
 KEPT_RECORDS = 96
 PATIENCE = ((0.25, 0), (0.04, 128), (0.0, 256))
 """Seconds and packets. Any pair is more than a round trip, or a burst that the tap held up."""
@@ -61,6 +65,8 @@ class Evidence:
         if self.weight < (TWO_WAY_ENOUGH if two_way.mean() > 0.5 else ENOUGH):
             return False
         span_s = self.last_at - self.first_at
+        if two_way.mean() > 0.5 and len(np.unique(suspects["flow"])) <= FEW_FLOWS:
+            return self.packets >= BURST_PACKETS
         if any(span_s >= seconds and self.packets >= packets for seconds, packets in PATIENCE):
             return True
         ongoing = (suspects["flow_sent"] > 0) & ~opening

@@ -61,8 +61,9 @@ def busiest_sources(suspects: Rows) -> tuple[Address, ...]:
 
 
 def packet_rate(suspects: Rows) -> float:
-    span_s = max(0.002, float(np.ptp(suspects["started"])))
-    return float(suspects["sent"].sum()) / span_s
+    """Of the newer half, since one old record that is wrongly blamed would stretch the span."""
+    newer = suspects[len(suspects) // 2 - 1 :]
+    return float(newer["sent"][:-1].sum()) / max(0.002, float(np.ptp(newer["started"])))
 
 
 def explain(suspects: Rows, likeliest: int, verdicts: int, confidence: float) -> str:

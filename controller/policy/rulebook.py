@@ -29,7 +29,7 @@ PASS = 100  # added to a rule's priority for its peers
 
 STILL_ACTIVE = 0.25
 """A rule is renewed while it matches this share of the rate that earned it."""
-LIMIT_SHARE, MAX_LIMIT = 1 / 200, 100
+LIMIT_SHARE, MAX_LIMIT = 1 / 200, 50
 ADOPTED_RATE = 20.0
 REMEMBERED_S, REMEMBERED_OFFENDERS = 3600.0, 4096
 MAX_DOUBLINGS = 4

@@ -47,6 +47,15 @@ def are_shared_services(rows: Rows) -> Mask:
     return np.logical_or(rows["group"], dhcp)
 
 
+def without_strays(suspects: Rows) -> Rows:
+    """Leave out an address's owner, whose flows may be blamed along with those forged in its name.
+
+    A completed handshake is no part of a flood that completes none.
+    """
+    completed = suspects["stage"] >= at.ESTABLISHED
+    return suspects if completed[-at.WINDOW // 2 :].mean() > 0.25 else suspects[~completed]
+
+
 def by_attacker(suspects: Rows) -> list[tuple[Address | None, Rows]]:
     """A few sources, each with its records, or else all the records under None."""
     sources = addresses(suspects, "src")

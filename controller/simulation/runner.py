@@ -59,7 +59,7 @@ class Simulation:
         self._judge = judge_with or (lambda due, _: judge(bundle, *due.inputs()))
         self._timeline = Timeline()
         self._now = self._polled_at = self._swept_at = -np.inf
-        self._stretch = STRETCH
+        self._stretch = CLOSE_STRETCH
         self.defence.listeners.append(lambda each: self._incidents.update({each.id: each}))
 
     def feed(self, packets: Packets) -> Mask:

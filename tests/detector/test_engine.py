@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from detector.engine import Capacity, Engine, read_flows
 from detector.engine import layout as at
-from detector.packets import ACK, IPV4, IPV6, PACKET, SYN, TCP, UDP, blank, join
+from detector.packets import ACK, ICMP, IPV4, IPV6, PACKET, SYN, TCP, UDP, blank, join
 from detector.timeline import Timeline
 from models.synthetic.scene import SERVER, START
 from tests.traffic import BOT, SENSOR, scene, sensor_reports, syn_flood, times
@@ -62,6 +62,31 @@ def test_each_hop_through_a_router_on_an_edge_port_sees_its_replies():
     s.send(asks.after(0.002), back=True, src_mac=server, dst_mac=router, port=2)
     s.send(asks.after(0.003), back=True, src_mac=router, dst_mac=client, port=3)
     assert read_flows(s.packets())[["packets", "stage"]].tolist() == [(40, at.ANSWERED)] * 2
+
+
+@pytest.mark.parametrize("first_switch", [1, 2])
+@pytest.mark.parametrize(
+    ("protocol", "stage"), [(TCP, at.CLOSED), (UDP, at.ANSWERED), (ICMP, at.ANSWERED)]
+)
+def test_the_order_in_which_two_switches_report_does_not_matter(first_switch, protocol, stage):
+    s = scene()
+    s.close(s.ask(s.connect(s.flows(protocol, SENSOR, SERVER, 0, 40_000, 80)), 20, 20))
+    packets = s.packets()
+    packets["dpid"] = packets["port"]
+    engine = Engine(SMALL)
+    engine.feed(packets[np.argsort(packets["dpid"] != first_switch, kind="stable")])
+    records, present = engine.records(np.arange(4))
+    assert records[present][["src_lo", "stage"]].tolist() == [(SENSOR, stage)]
+    assert records[present]["replies"][0] >= 1
+
+
+def test_a_handshake_that_one_port_acts_out_proves_nothing():
+    s = scene()
+    s.connect(s.flows(TCP, SENSOR, SERVER, 0))
+    packets, engine = s.packets(), Engine(SMALL)
+    packets["dpid"] = packets["port"] = 1
+    engine.feed(packets)
+    assert engine.recent_records()["proven"].tolist() == [False]
 
 
 def test_windows_do_not_depend_on_how_packets_are_batched():
