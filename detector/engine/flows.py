@@ -47,6 +47,14 @@ def enters_elsewhere(flow: Any, packet: Any) -> bool:
 
 
 @kernel
+def is_disowning(flow: Any, packet: Any) -> bool:
+    """Whether an address's owner resets a connection that another station opened in its name."""
+    reset = packet["protocol"] == TCP and packet["flags"] & RST and flow["from_syn"]
+    unproven = reset and flow["stage"] < at.ESTABLISHED and side_of(flow, packet) == flow["watched"]
+    return bool(unproven and station_of(packet) != flow["station"])
+
+
+@kernel
 def find_flow(keys: Any, times: Any, rows: Rows, packet: Any, secret: Any) -> tuple[int, Any]:
     """The slot and key of the packet's flow, which may be yet to open.
 
@@ -59,7 +67,7 @@ def find_flow(keys: Any, times: Any, rows: Rows, packet: Any, secret: Any) -> tu
         return slot, key
     flow = rows[slot]
     elsewhere = enters_elsewhere(flow, packet)
-    again = elsewhere and side_of(flow, packet) == 0
+    again = elsewhere and side_of(flow, packet) == 0 and not is_disowning(flow, packet)
     if again or (flow["forked"] and elsewhere):
         hop_key = mix(key, packet["src_mac"] ^ packet["dst_mac"])
         hop_slot = locate(keys, times, hop_key)

@@ -84,6 +84,10 @@ def track(
         is_open = flow["record"] >= 0 and record["serial"] == flow["record"]
         is_reply = side != flow["watched"]
         is_seen = packet["weight"] > 0 and not discovery
+        if flows.is_disowning(flow, packet):  # no evidence against the owner
+            is_seen = False
+            if is_open:
+                record["stage"] = flow["stage"]
         is_new = is_seen and not is_reply and (not is_open or records.is_full(record, packet))
         if is_new:
             unjudged = min(record["sent"], at.RECORD_PACKETS) if is_open else 1.0

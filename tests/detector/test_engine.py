@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from detector.engine import Capacity, Engine, read_flows
 from detector.engine import layout as at
-from detector.packets import ACK, ICMP, IPV4, IPV6, PACKET, SYN, TCP, UDP, blank, join
+from detector.packets import ACK, ICMP, IPV4, IPV6, PACKET, RST, SYN, TCP, UDP, blank, join
 from detector.timeline import Timeline
 from models.synthetic.scene import SERVER, START
 from tests.traffic import BOT, SENSOR, scene, sensor_reports, syn_flood, times
@@ -52,6 +52,17 @@ def test_a_packet_forged_into_a_connection_is_not_its_owners():
     engine = Engine(SMALL)
     engine.feed(s.packets())
     assert engine.recent_records()[["src_mac", "proven"]].tolist() == [(0, True), (0x666, False)]
+
+
+@pytest.mark.parametrize("port", [1, 3])
+def test_an_owners_reset_of_a_forged_connection_counts_against_the_forger(port):
+    s = scene()
+    flows = s.flows(TCP, SENSOR, SERVER, 0)
+    s.send(flows, flags=SYN, src_mac=0x666)
+    s.send(s.reply(flows, flags=SYN | ACK), flags=RST, port=port)
+    engine = Engine(SMALL)
+    engine.feed(s.packets())
+    assert engine.recent_records()[["src_mac", "stage"]].tolist() == [(0x666, at.ABORTED)]
 
 
 def test_each_hop_through_a_router_on_an_edge_port_sees_its_replies():
