@@ -43,7 +43,9 @@ def test_an_installed_floodwall_scans_runs_and_blocks_a_flood(source, tmp_path, 
     assert json.loads(run("floodwall", "scan", "--json", "--html", "r.html", "flood.pcap").stdout)[
         "incidents"
     ]
-    assert "pip install" in run("floodwall", "reproduce", "mutated-traffic", check=False).stderr
+    assert (
+        "pip install" in run("floodwall", "reproduce", "mutated-traffic", ".", check=False).stderr
+    )
 
     @isolated
     def serve():

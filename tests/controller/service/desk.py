@@ -55,15 +55,15 @@ class Desk(Rig):
         self.defence.reconfigure(Bundle.load(config.bundle), config.policy, self.now)
         self.push()
 
-    def flood(self, source=BOT, target=SERVER):
-        """A SYN flood whose every window is judged to be one."""
+    def flood(self, source=BOT, target=SERVER, flags=SYN):
+        """A TCP flood whose every window is judged to be one."""
         packets = blank(400)
         packets["time"] = self.now + np.arange(400) / 2000
         packets["src_hi"], packets["src_lo"] = to_halves(ip(source))
         packets["dst_hi"], packets["dst_lo"] = to_halves(ip(target))
         packets["src_mac"], packets["dst_mac"] = mac(source), mac(target)
         packets["sport"] = 2000 + self.defence.counters()["flows"] + np.arange(400)
-        shape = {"dpid": 1, "port": source, "ethertype": IPV4, "protocol": TCP, "flags": SYN}
+        shape = {"dpid": 1, "port": source, "ethertype": IPV4, "protocol": TCP, "flags": flags}
         for field, value in (shape | {"dport": 80, "size": 40, "header": 40}).items():
             packets[field] = value
         windows = self.defence.observe(packets).windows

@@ -7,6 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from controller.service import tap_recording
+from detector.packets import ACK, RST
 from tests.controller.network.rig import ip
 from tests.controller.service.desk import BOT, CLIENT, SERVER, TOKEN, Desk
 
@@ -62,6 +63,14 @@ def test_an_allowlisted_source_is_never_blocked(desk_with):
     assert desk.get("rules") == []
     desk.flood(source=CLIENT)
     assert (desk.reaches(BOT), desk.reaches(CLIENT)) == (True, False)
+
+
+def test_answers_to_an_allowlisted_source_never_get_its_peer_blocked(desk_with):
+    desk = desk_with(allow=[{"source": str(ip(BOT))}])
+    desk.flood(source=SERVER, target=BOT, flags=RST | ACK)
+    assert desk.get("rules") == []
+    desk.flood(source=SERVER, target=CLIENT, flags=RST | ACK)
+    assert [rule["dst"] for rule in desk.get("rules")] == [str(ip(CLIENT))]
 
 
 def test_a_known_host_is_blocked_at_its_own_port_until_released(desk):
