@@ -96,6 +96,7 @@ class Connection:
             with contextlib.suppress(ssl.SSLWantReadError):
                 while parts[-1] and len(parts) < RECORDS_AT_ONCE:
                     parts.append(self._socket.recv(RECORD_BYTES))
+            self._socket.setblocking(True)  # a green socket needs both calls
             self._socket.settimeout(timeout_s)
         return b"".join(parts)
 

@@ -102,7 +102,9 @@ class Topology:
             if port is None or port.state in (State.DOWN, state) or self._is_uplink(ingress):
                 continue
             self._set(ingress, state)
-            if state is State.LINK:
+            if state is State.HELD:
+                self.vacated.add(ingress)  # the switch was reset, and perhaps rewired
+            elif state is State.LINK:
                 port.on_tree = ingress.port in floods
                 self._unheard.add(ingress)
         self.changed.add(dpid)

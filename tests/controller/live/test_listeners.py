@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -73,9 +74,7 @@ def test_stock_mininet_works_on_either_port_and_the_victim_of_a_flood_gets_no_ru
         f"h1 {sys.executable} {tmp_path}/flood.py",
         "h3 ping -c 3 -i 0.2 h2",
     )
-    rules = [
-        line for line in manager.log.splitlines() if line.startswith("Rule") and " on " in line
-    ]
+    rules = re.findall(r"Rule \d+: (?:drop|limit) .*", manager.log)
     assert rules, manager.log
     assert all("on switch 1 port 1 " in rule for rule in rules), manager.log
     assert "3 received" in output

@@ -102,3 +102,11 @@ def test_idle_hosts_are_forgotten_unless_they_answer(rig):
         answer_probes(rig, 1, A)
         rig.wait(1)
     assert [host.mac for host in rig.network.hosts.all()] == [mac(1)]
+
+
+def test_a_switch_that_returns_blank_does_not_inherit_the_old_hosts(rig):
+    rig.switches[1] = MockSwitch()
+    rig.connect(1)
+    rig.wait(1)
+    rig.introduce({5: A})
+    assert (rig.defence.macs[A], rig.defence.macs[B]) == (1, 0)

@@ -122,6 +122,7 @@ def test_vanished_rules_are_put_back_with_a_warning(caplog, reconnects):
     else:
         switch.flows = {key: flow for key, flow in switch.flows.items() if key[1] < 1000}
     rig.wait(1)
+    rig.introduce({2: SERVER})
     assert "1 rules vanished from switch 1" in caplog.text
     assert passed(rig, 30) == 10
 
