@@ -78,7 +78,7 @@ OURS = Configuration(
     epochs=60,
     batch=256,
     learning_rate=4e-3,
-    settings=FlowSettings(mutated=0.3, classify_denoised=False),
+    settings=FlowSettings(mutated=0.4, classify_denoised=False),
     weight_decay=0.05,
     augmented_flows=32_768,
 )
@@ -106,14 +106,9 @@ def train(
             lessons = _paper_lessons(rng.permutation(examples), mutations, networks, rng)
         for name, learner in learners.items():
             inputs, targets, weights = lessons[name]
-            learner.fit(
-                inputs,
-                targets,
-                configuration.batch,
-                sample_weight=weights,
-                shuffle=False,
-                verbose=0,
-            )
+            # The paper's discriminator gets each flow of a batch twice: mutated and decoded.
+            batch = configuration.batch * len(inputs) // count
+            learner.fit(inputs, targets, batch, sample_weight=weights, shuffle=False, verbose=0)
     if configuration.augmented_flows and "discriminator" in networks:
         fit_prototypes(networks["discriminator"].get_layer("novelty"), examples, rng)
 

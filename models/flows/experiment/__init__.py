@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import keras
 import numpy as np
@@ -22,10 +23,12 @@ from models.flows.experiment.sides import NORMAL_FLOWS, Side, read_sides
 from models.flows.training import OURS, PAPER, Configuration, train
 from models.report import Report
 
+Item = TypeVar("Item")
+
 FOLDS = 4
 DETECTORS = ("denoiser", "discriminator")
 # The tables that train many times use these shares of the epochs.
-FOLD_EFFORT, HELD_OUT_EFFORT, LEFT_OUT_EFFORT = 0.3, 0.15, 0.06
+FOLD_EFFORT, HELD_OUT_EFFORT, LEFT_OUT_EFFORT = 0.1, 0.1, 0.05
 QUICK_EFFORT = 1e-4
 STAMP = "trained-from.txt"
 
@@ -114,10 +117,10 @@ class _Experiment:
         ]
         every = np.concatenate([attack.train, attack.test])
         classes = np.unique(attack.train["attack"]).tolist()
-        for held in classes[: 1 if self.quick else None] if classes[1:] else []:
+        for held in self._few(classes) if classes[1:] else []:
             rest = replace(attack, train=attack.train[attack.train["attack"] != held])
             new, known = every[every["attack"] == held], attack.test[attack.test["attack"] != held]
-            for each in (PAPER, OURS):
+            for each in self._few([PAPER, OURS]):
                 folder = f"trials/{each.name}-without-{CLASSES[held]}"
                 bundle = self._trained(folder, each.shortened(HELD_OUT_EFFORT), rest, DETECTORS)
                 rows.append(_unknown(each.name, CLASSES[held], bundle, new, known))
@@ -125,8 +128,8 @@ class _Experiment:
 
     def leave_out_mutations(self, side: Side) -> None:
         rows, clean = [], images(side.test)
-        for each in (PAPER, OURS):
-            for number in list(MUTATIONS)[: 1 if self.quick else None]:
+        for each in self._few([PAPER, OURS]):
+            for number in self._few(list(MUTATIONS)):
                 others = [other for other in MUTATIONS if other != number]
                 folder = f"trials/{each.name}-without-{number}"
                 configuration = each.shortened(LEFT_OUT_EFFORT)
@@ -136,6 +139,9 @@ class _Experiment:
                 rows.append({"method": each.name, "left out": NAMES[number]} | row)
         title = "Each mutation, when it is left out of training: normal flows"
         self.report.table("left-out-mutations", title, pd.DataFrame(rows))
+
+    def _few(self, items: list[Item]) -> list[Item]:
+        return items[:1] if self.quick else items
 
     def _sized(self, configuration: Configuration) -> Configuration:
         return configuration.shortened(QUICK_EFFORT) if self.quick else configuration
