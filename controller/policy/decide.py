@@ -33,7 +33,7 @@ from controller.rules import Ingress, Scope
 from detector.bundle import WindowSettings
 from detector.engine import Engine
 from detector.engine import layout as at
-from detector.packets import Address, Rows, to_address
+from detector.packets import Address, Rows, join, to_address
 
 MAX_EVIDENCE = 4096
 MUTE_S = 0.02
@@ -77,7 +77,9 @@ class Policy:
             self._muted[key] = seen_at + MUTE_S
             return None
 
-        evidence = self.evidence.pop(key, None) or ev.Evidence(float(remaining["started"][0]))
+        evidence = self.evidence.pop(key, None) or ev.Evidence(
+            float(remaining["started"][0]), seen_at
+        )
         evidence.add(remaining, verdict["classes"], weight, seen_at)
         if evidence.weight < ev.ENOUGH or not self._act(evidence, snapshot, now):
             self.evidence[key] = evidence
@@ -164,7 +166,9 @@ class Policy:
         if evidence.known is None:
             recent = self._engine.recent_records()
             evidence.known = neighbours.exchanges(recent, ingress, evidence.first_at)
-        known, shared = evidence.known, self._is_shared(ingress, evidence.known)
+        shared = self._is_shared(
+            ingress, join([evidence.known, records[present & records["proven"]]])
+        )
         if not evidence.suffices(suspects, shared):
             return False
         settled = True
@@ -174,43 +178,50 @@ class Policy:
             if len(own) < 2:
                 continue
             scope = blamed.narrowest_scope(source, own)
-            narrowed = source or scope.sport or scope.dport or scope.tcp_flags
-            if shared and not narrowed and evidence.packets < ev.WIDE_PACKETS:
+            if shared and _is_wide(scope) and evidence.packets < ev.WIDE_PACKETS:
                 return False
+            most = self._most_to_do(label, evidence, own)
+            settled &= not (label == "theft" and most == "alert")
             proven = source is not None and own["proven"].mean() >= blamed.NEARLY_ALL
-            most: ActionName = getattr(self._book.settings.responses, label).action
-            if blamed.are_shared_services(own).mean() > 1 - blamed.NEARLY_ALL:
-                most = "alert"
-            elif (
-                label == "theft"
-                and most != "alert"
-                and not evidence.convicts_of_theft(own, self.thresholds)
-            ):
-                most, settled = "alert", False
+            if label == "scan":  # a scanner takes another source port for each round
+                scope = replace(scope, sport=None)
             if most != "alert" and not proven:
                 scope = self._widened(scope)
             if (scope.src or scope.dst) is None or not self._make_way(scope, most, now):
                 continue
-            may_drop = most == "drop" and (proven or not shared)
-            certain = evidence.confidence >= self.thresholds.certain
-            incident = Incident(
-                next(self._ids),
-                label,
-                most if most == "alert" or (may_drop and certain) else "limit",
-                scope,
-                started_at=evidence.first_at,
-                detected_at=now,
-                reason=explain(own, evidence.likeliest, evidence.verdicts, evidence.confidence),
-                sources=busiest_sources(own),
-                confidence=evidence.confidence,
-                rate=packet_rate(own),
-                window_image=snapshot["image"].copy(),
-                flow_images=self._tally.images(own["flow"]),
-                may_drop=may_drop,
-            )
-            most_peers = self._book.settings.caps.peers if shared and not proven else 0
-            self._book.open(incident, neighbours.peers(known, scope, own, most_peers), now)
+            hits_others = shared and not proven
+            incident = self._describe(label, scope, evidence, own, now)
+            incident.window_image = snapshot["image"].copy()
+            incident.may_drop = most == "drop" and not hits_others
+            if most != "alert":
+                incident.action = "drop" if incident.may_drop and evidence.certain else "limit"
+            most_peers = self._book.settings.caps.peers * hits_others
+            self._book.open(incident, neighbours.peers(evidence.known, scope, own, most_peers), now)
         return settled
+
+    def _most_to_do(self, label: AttackLabel, evidence: ev.Evidence, suspects: Rows) -> ActionName:
+        if blamed.are_shared_services(suspects).mean() > 1 - blamed.NEARLY_ALL:
+            return "alert"
+        if label == "theft" and not evidence.convicts_of_theft(suspects, self.thresholds):
+            return "alert"
+        return getattr(self._book.settings.responses, label).action
+
+    def _describe(
+        self, label: AttackLabel, scope: Scope, evidence: ev.Evidence, suspects: Rows, now: float
+    ) -> Incident:
+        return Incident(
+            next(self._ids),
+            label,
+            "alert",
+            scope,
+            started_at=evidence.first_at,
+            detected_at=now,
+            reason=explain(suspects, evidence.likeliest, evidence.verdicts, evidence.confidence),
+            sources=busiest_sources(suspects),
+            confidence=evidence.confidence,
+            rate=packet_rate(suspects),
+            flow_images=self._tally.images(suspects["flow"]),
+        )
 
     def _is_shared(self, ingress: Ingress, known: Rows) -> bool:
         uplinks = [port.ingress for port in self._book.settings.uplinks]
@@ -239,6 +250,10 @@ class Policy:
             if twin.rule is None and most != "alert" and scope.covers(twin.scope):
                 self._book.end(twin, now)
         return True
+
+
+def _is_wide(scope: Scope) -> bool:
+    return not (scope.src or scope.sport or scope.dport or scope.tcp_flags)
 
 
 def _label(likeliest: int, source: Address | None) -> AttackLabel:

@@ -29,7 +29,9 @@ PATIENCE = ((0.25, 0), (0.04, 128), (0.0, 256))
 @dataclass(slots=True)
 class Evidence:
     first_at: float  # when the first blamed record began
+    first_verdict_at: float
     last_at: float = 0.0
+    certain: bool = False  # the last verdict was
     weight: float = 0.0
     verdicts: int = 0
     packets: float = 0.0
@@ -45,7 +47,7 @@ class Evidence:
             self.weight += weight
             self.verdicts += 1
             self.packets += float(fresh["sent"].sum())
-            self.last_at = now
+            self.last_at, self.certain = now, weight == 1
 
     @property
     def likeliest(self) -> int:
@@ -64,7 +66,7 @@ class Evidence:
         two_way = (stage >= at.ESTABLISHED) | (~opening & (stage == at.ANSWERED))
         if self.weight < (TWO_WAY_ENOUGH if two_way.mean() > 0.5 else ENOUGH):
             return False
-        span_s = self.last_at - self.first_at
+        span_s = self.last_at - self.first_verdict_at
         if two_way.mean() > 0.5 and len(np.unique(suspects["flow"])) <= FEW_FLOWS:
             return self.packets >= BURST_PACKETS
         if any(span_s >= seconds and self.packets >= packets for seconds, packets in PATIENCE):
