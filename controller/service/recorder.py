@@ -97,9 +97,11 @@ class Recorder:
         kind, view = self._event(incident)
         self._interrupted.pop(incident.id, None)
         if kind == "opened":
-            view = self._store.add(incident.id, view, Evidence.of(incident))
+            view = self._store.add(incident.id, view)
         else:
             self._store.update(view)
+        if kind == "opened" or incident.flow_images:  # these can arrive after the rule
+            self._store.keep_evidence(view.id, Evidence.of(incident))
         if incident.label == "manual" and incident.ended_at is not None:
             self._store.forget_rule(incident.id)
         elif incident.label == "manual":
@@ -110,8 +112,9 @@ class Recorder:
 
 
 def updated(view: IncidentView, incident: Incident) -> IncidentView:
-    """The rest stays, for an incident taken back from a switch has lost its reason and sources."""
-    return view.model_copy(update={name: getattr(incident, name) for name in CHANGING})
+    """An incident taken back from a switch has lost its reason and sources, so the view's stay."""
+    names = CHANGING if incident.window_image is None else (*CHANGING, "reason")
+    return view.model_copy(update={name: getattr(incident, name) for name in names})
 
 
 def limit_rate(incident: Incident) -> int | None:

@@ -71,13 +71,11 @@ class Store:
         except sqlite3.Error as error:
             raise InputError(f"{path}: {error}; move it away to start a new history") from error
 
-    def add(self, rule_id: int, view: IncidentView, evidence: Evidence) -> IncidentView:
+    def add(self, rule_id: int, view: IncidentView) -> IncidentView:
         """Returns the view with the id that it was given."""
         sql = "INSERT INTO incidents (rule_id, view) VALUES (?, '{}')"
         view = view.model_copy(update={"id": self._db.execute(sql, (rule_id,)).lastrowid})
         self.update(view)
-        images = evidence.model_dump_json()
-        self._db.execute("INSERT INTO evidence VALUES (?, ?)", (view.id, images))
         addresses = {view.victim, *view.sources} - {None}
         rows = ((view.id, address, view.label) for address in addresses)
         self._db.executemany("INSERT INTO addresses VALUES (?, ?, ?)", rows)
@@ -86,6 +84,10 @@ class Store:
     def update(self, view: IncidentView) -> None:
         sql = "UPDATE incidents SET view = ? WHERE id = ?"
         self._db.execute(sql, (view.model_dump_json(), view.id))
+
+    def keep_evidence(self, number: int, evidence: Evidence) -> None:
+        sql = "INSERT OR REPLACE INTO evidence VALUES (?, ?)"
+        self._db.execute(sql, (number, evidence.model_dump_json()))
 
     def end_open(self, now: float) -> dict[int, IncidentView]:
         """End what an earlier controller left open, and return that by rule id."""

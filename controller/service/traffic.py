@@ -26,7 +26,9 @@ class Traffic:
         incident = event.incident
         if incident.enforced and incident.action != "alert":
             kind = event.kind if event.kind in ("released", "ended") else incident.action
-            self._marks.append(Mark(time=now, kind=kind, text=incident.scope))
+            earlier = [mark.kind for mark in self._marks if mark.text == incident.scope]
+            if earlier[-1:] != [kind]:
+                self._marks.append(Mark(time=now, kind=kind, text=incident.scope))
 
     def since(self, start: float) -> TrafficView:
         readings = [reading for reading in self._readings if reading[0] >= start - 1]

@@ -7,6 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from controller.service import tap_recording
+from detector.flow_image import flow_images
 from detector.packets import ACK, RST
 from tests.controller.network.rig import ip
 from tests.controller.service.desk import BOT, CLIENT, SERVER, TOKEN, Desk
@@ -27,6 +28,20 @@ def test_an_incident_shows_with_its_rule_its_hosts_and_its_window(desk):
         1,
     ]
     assert [port["state"] for port in desk.get("switches")[0]["ports"]] == ["edge"] * 4
+
+
+def test_flow_images_that_arrive_after_the_rule_join_its_incident(desk):
+    desk.flood()
+    (incident,) = desk.defence.incidents.values()
+    incident.flow_images = [flow_images(np.repeat([[1500], [-100]], 16, 1), np.zeros((2, 16)))]
+    incident.reason += "; padded"
+    for listener in desk.defence.listeners:
+        listener(incident)
+    detail = desk.get("incidents/1")
+    (flow,) = detail["evidence"]["flows"]
+    assert (flow["before"]["sizes"], flow["after"]["sizes"]) == ([1500] * 16, [-100] * 16)
+    assert detail["reason"].endswith("; padded") and detail["evidence"]["window"]
+    assert len(desk.get("traffic")["marks"]) == 1
 
 
 def test_hosts_in_an_incident_come_first(desk):
