@@ -26,6 +26,7 @@ def load_kernels() -> None:
     jit.cache_fillers.append(lambda: subprocess.run(child, check=False))
     _run_each()
     jit.cache_fillers.clear()
+    np.unique([0])  # its first call imports a module, which would delay the first rule
 
 
 def _run_each() -> None:

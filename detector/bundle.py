@@ -18,7 +18,8 @@ MANIFEST = "manifest.json"
 CLASSES = ("benign", "dos", "scan", "theft")
 WINDOW_SHAPE = (16, 16, 3)
 RECORDS = 48
-BATCH = 256  # images per call: keeps the activations in cache and memory flat
+BATCH, BATCH_VALUES = 256, 48 << 10
+"""The most images, and numbers in them, for one call: the activations then stay in cache."""
 
 FLOW_VERDICT = np.dtype(
     [
@@ -158,9 +159,10 @@ class Bundle:
                 self._sessions[network] = _open(file)
             session, feed, offered = self._sessions[network]
             shapes = required | {name: optional[name] for name in optional if name in offered}
+            step = min(BATCH_VALUES // images[0].size, BATCH)
             batches = [
-                session.run(list(shapes), {feed: images[start : start + BATCH]})
-                for start in range(0, len(images), BATCH)
+                session.run(list(shapes), {feed: images[start : start + step]})
+                for start in range(0, len(images), step)
             ]
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise InputError(f"{file}: {' '.join(str(error).split())}") from error

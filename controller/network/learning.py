@@ -57,7 +57,7 @@ def sift(
             continue
         packet["time"], packet["dpid"] = now, dpid
         trust = _trust(packet)
-        at = np.searchsorted(numbers, np.int64(packet["port"]))
+        at = _place(numbers, np.int64(packet["port"]))
         if at < len(ports) and numbers[at] == packet["port"]:
             if not ports[at]["tapped"]:
                 continue
@@ -65,7 +65,7 @@ def sift(
         vlan = np.uint64(packet["vlan"]) << np.uint64(48)
         if raised + 2 <= len(news) and packet["src_mac"] and not packet["src_mac"] & GROUP:
             key = vlan | packet["src_mac"]
-            at = np.searchsorted(keys, key)
+            at = _place(keys, key)
             if at < len(hosts) and keys[at] == key:
                 raised += _from_host(packet, trust, hosts, at, news, raised)
             else:
@@ -75,6 +75,16 @@ def sift(
             packets[kept] = packet
         kept += 1
     return kept, raised, probes[:heard]
+
+
+@kernel
+def _place(ordered: Rows, value: np.integer) -> int:
+    """As `np.searchsorted`, whose compiled form would load SciPy."""
+    low, high = 0, len(ordered)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if ordered[middle] < value else (low, middle)
+    return low
 
 
 @kernel

@@ -21,7 +21,7 @@ OUTBOX_ROWS = 1024
 class Capacity:
     """How many rows each table holds. A full table gives up its stalest rows."""
 
-    flows: int = 600_000
+    flows: int = 540_000
     records: int = 1 << 17
     windows: int = 1 << 17
     facts: int = 1 << 17

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from detector.engine import layout as at
-from detector.engine.slots import Slots, locate, mix
+from detector.engine.slots import Slots, locate_either, mix
 from detector.jit import kernel
 from detector.packets import ACK, FIN, ICMP, ICMPV6, RST, SYN, TCP, UDP, Rows
 
@@ -62,7 +62,7 @@ def find_flow(keys: Any, times: Any, rows: Rows, packet: Any, secret: Any) -> tu
     apart by its MACs; otherwise one hop would get all the replies and the other look like a flood.
     """
     key = flow_key(packet, secret)
-    slot = locate(keys, times, key)
+    slot = locate_either(keys, times, key)
     if keys[slot] != key:
         return slot, key
     flow = rows[slot]
@@ -70,7 +70,7 @@ def find_flow(keys: Any, times: Any, rows: Rows, packet: Any, secret: Any) -> tu
     again = elsewhere and side_of(flow, packet) == 0 and not is_disowning(flow, packet)
     if again or (flow["forked"] and elsewhere):
         hop_key = mix(key, packet["src_mac"] ^ packet["dst_mac"])
-        hop_slot = locate(keys, times, hop_key)
+        hop_slot = locate_either(keys, times, hop_key)
         if again or keys[hop_slot] == hop_key:
             flow["forked"] = True
             return hop_slot, hop_key

@@ -6,7 +6,7 @@ import numpy as np
 
 from detector.engine import layout as at
 from detector.engine.flows import copy_ends, is_echo_request, is_opening, station_of
-from detector.engine.slots import Slots, locate
+from detector.engine.slots import Slots, locate_either
 from detector.jit import kernel
 from detector.packets import (
     ACK,
@@ -130,7 +130,7 @@ def restore(flows: Slots, ring: Rows, heads: Rows, denoised: Any) -> None:
     keys, due, rows = flows
     for index in range(len(heads)):
         head = heads[index]
-        slot = locate(keys, due, head["key"])
+        slot = locate_either(keys, due, head["key"])
         serial = head["record"]
         if keys[slot] == head["key"] and rows[slot]["started"] == head["started"]:
             rows[slot]["mutated"], rows[slot]["attack"] = head["mutated"], head["attack"]

@@ -31,7 +31,12 @@ def mix(state: Any, value: Any) -> Any:
 @kernel
 def locate(keys: NDArray[np.uint64], times: NDArray[np.float64], key: Any) -> int:
     """The slot that holds `key`, or else the one that it should take."""
-    first = int(((key >> np.uint64(32)) * np.uint64(len(keys) // WAYS)) >> np.uint64(32)) * WAYS
+    return locate_in(keys, times, key, key)
+
+
+@kernel
+def locate_in(keys: NDArray[np.uint64], times: NDArray[np.float64], key: Any, place: Any) -> int:
+    first = int(((place >> np.uint64(32)) * np.uint64(len(keys) // WAYS)) >> np.uint64(32)) * WAYS
     for slot in range(first, first + WAYS):
         if keys[slot] == key:
             return slot
@@ -42,3 +47,21 @@ def locate(keys: NDArray[np.uint64], times: NDArray[np.float64], key: Any) -> in
         if times[slot] < times[stalest]:
             stalest = slot
     return stalest
+
+
+@kernel
+def locate_either(keys: NDArray[np.uint64], times: NDArray[np.float64], key: Any) -> int:
+    """As `locate`, with a second set of slots for each key, so that the table fills evenly.
+
+    With one set, a table that is five sixths full has already given up one row in thirteen.
+    """
+    one = locate(keys, times, key)
+    if keys[one] == key:
+        return one
+    other = locate_in(keys, times, key, mix(key, 1))
+    if keys[other] == key or (keys[one] and not keys[other]):
+        return other
+    if keys[one]:
+        return other if times[other] < times[one] else one
+    emptier = not keys[other] and max(other % WAYS, WAYS // 2 - 1) < one % WAYS
+    return other if emptier else one
