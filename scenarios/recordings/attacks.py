@@ -220,3 +220,15 @@ def exfiltration(take: Take) -> Jobs:
     take.attackers, take.victims = [at(take.source, take.version)], [target]
     services.device_server(take.lab["internet"])
     return [attacks.exfiltrate(take.source, target, megabytes=20, megabits_s=take.whole(15, 400))]
+
+
+@script("ddos", 8, devices=6)
+def port_cycling_flood(take: Take) -> Jobs:
+    """Senders that go round a range of source ports, so that each flow gets a slow trickle."""
+    kind = take.in_turn("udp", "syn")
+    target, port = _aim(take, kind)
+    bots = take.lab.named("device")[: take.pick(1, 2, 4, 6)]
+    take.attackers = [at(bot, take.version) for bot in bots]
+    rate, size = take.between(100, 2_000), take.pick(0, 46, 140, take.whole(60, 1500))
+    shape = Flood(kind, rate, min(round(rate * FLOOD_S), PACKETS), port, size, take.whole(30, 300))
+    return [flood(bot, target, replace(shape, seed=bot.number)) for bot in bots]

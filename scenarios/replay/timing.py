@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Times = NDArray[np.float64]
 
 MOST_PACKETS = 2_000_000
+LEAD_IN = 0.05  # of the replay's length
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +24,8 @@ class Timing:
         offsets: Times = np.cumsum(np.minimum(gaps_s, self.longest_gap_s or np.inf))
         if self.busiest and len(offsets):
             following = np.searchsorted(offsets, offsets + self.seconds) - np.arange(len(offsets))
-            offsets -= offsets[following.argmax()]
+            # A burst is often the answer to something just before it.
+            offsets -= max(offsets[following.argmax()] - LEAD_IN * self.seconds, 0)
         return offsets
 
     def within(self, offsets: Times) -> NDArray[np.bool_]:

@@ -92,7 +92,8 @@ class Stage:
         drift = self.wait(self._replay)[0] if self._replay else None
         self.pause(COUNTER_LAG_S)
         packets = self._monitor.stop()
-        packets = packets[is_ip(packets) & (packets["dst_mac"] >> 40 & 1 == 0)]
+        crosses = (packets["dst_mac"] >> 40 & 1 == 0) & (packets["dst_mac"] != packets["src_mac"])
+        packets = packets[is_ip(packets) & crosses]
         packets["time"] -= self._began
         attack = self._is_attack(packets)
         benign = ~attack & ~np.isin(_pairs(packets, "dst", "src"), _pairs(packets[attack]))

@@ -37,6 +37,8 @@ def show(outcome: Outcome, checks: Sequence[Check]) -> None:
         marks = {True: Text("pass", "green"), False: Text("FAIL", "bold red")}
         rows = [[check.expected, check.measured, marks[check.passed]] for check in checks]
         console.print(_table("What got through", ["Expected", "Measured", ""], rows))
+    if outcome.stopped is not None and outcome.drift:
+        console.print(f"{outcome.stopped:.1%} of the attack's packets were stopped")
     if outcome.drift:
         console.print(Text(str(outcome.drift)))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from detector.capture.decode import decode
 from detector.packets import Packets
-from topologies.lab.isolation import Job
+from topologies.lab.isolation import Job, require_isolation
 from topologies.lab.network import Lab
 
 ENTERED, LEFT = 0, 1
@@ -21,6 +21,14 @@ MOST_PACKETS = 2_000_000
 TIMESPEC = struct.Struct("ll")
 
 
+def sniffer() -> socket.socket:
+    """A socket that gets every frame of this process's network namespace."""
+    require_isolation()
+    wire = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(ETH_P_ALL))
+    wire.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, BUFFER_BYTES)
+    return wire
+
+
 class Monitor:
     """Records from its creation until `stop`, or until it holds `limit` packets."""
 
@@ -30,8 +38,7 @@ class Monitor:
             for switch, port in map(lab.ingress, lab.hosts)
         }
         self._stopping = multiprocessing.get_context("fork").Event()
-        with socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(ETH_P_ALL)) as wire:
-            wire.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, BUFFER_BYTES)
+        with sniffer() as wire:
             wire.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
             wire.setblocking(False)
             self._job = Job(lambda: self._record(wire, limit, leaving))

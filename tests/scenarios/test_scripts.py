@@ -41,7 +41,9 @@ def passed(folder, name, *options):
     "name", [*QUICK, *(pytest.param(name, marks=pytest.mark.long) for name in LONG)]
 )
 def test_the_scenario_passes_on_its_own_traffic(tmp_path, name):
-    assert passed(tmp_path, name)["traffic"]["benign"]["delivered"] > 100
+    traffic = passed(tmp_path, name)["traffic"]
+    assert traffic["benign"]["delivered"] > 100
+    assert traffic["attack"]["delivered"] <= traffic["attack"]["sent"] / 2
 
 
 def test_every_scenario_is_tested_and_named_in_the_help():

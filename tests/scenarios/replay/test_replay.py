@@ -46,7 +46,7 @@ def test_speed_and_the_longest_gap_scale_the_times():
 def test_the_busiest_stretch_starts_the_replay():
     timing = Timing(seconds=2, busiest=True)
     offsets = timing.offsets(np.array([0.0, 10, 20, 20.5, 21, 30]))
-    assert offsets[timing.within(offsets)].tolist() == [0, 0.5, 1]
+    assert offsets[timing.within(offsets)].tolist() == pytest.approx([0.1, 0.6, 1.1])
 
 
 def test_both_directions_keep_their_pair_of_hosts():
