@@ -22,6 +22,7 @@ from controller.policy.settings import Label, PolicySettings, Section
 from detector.errors import InputError
 
 CONFIG_VARIABLE = "FLOODWALL_CONFIG"
+VERSION = 1
 MAX_BYTES = 1 << 20
 PATH_KEYS = ("bundle", "key", "certificate", "authority")
 """Relative to the config file."""
@@ -47,6 +48,7 @@ class Webhook(Section):
 
 
 class Config(PolicySettings):
+    version: int = Field(default=VERSION, ge=1, le=VERSION)
     bundle: Path | None = None
     workers: int = Field(default=1, ge=1, le=64)
     log: Literal["text", "json"] = "text"
@@ -78,7 +80,10 @@ def read_config(path: Path) -> Config:
             text = file.read(MAX_BYTES + 1)
         if len(text) > MAX_BYTES:
             raise InputError(f"{path} is larger than a config may be (1 MB)")
-        return Config.model_validate(_normalised(tomllib.loads(text), "", path))
+        table = _normalised(tomllib.loads(text), "", path)
+        if isinstance(version := table.get("version"), int) and version > VERSION:
+            raise InputError(f"{path}: version {version} is for a newer Floodwall; upgrade it")
+        return Config.model_validate(table)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

@@ -62,6 +62,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, text):
         ("[[allow]]\nservice = 80", "allow[1]: give a source"),
         ("[api]\nport = 70000", "api.port: "),
         ("[webhook]\nurl = 'file:///x'", "webhook.url: "),
+        ("version = 2\nmode = 'new'", "version 2 is for a newer Floodwall"),
         ("Workers = 1\nworkers = 2", "workers is given twice"),
         ("Our settings\n" + CLEAN, "line 1"),
         ("; a note\n" + CLEAN, "a comment starts with #"),

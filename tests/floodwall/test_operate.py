@@ -39,6 +39,10 @@ def refusal(*arguments):
     return line
 
 
+def flows_seen():
+    return Client().get("status")["counters"]["flows"]
+
+
 @pytest.mark.lab
 @isolated
 def test_rules_and_incidents_outlive_a_kill_and_a_reload_changes_the_mode(tmp_path):
@@ -53,7 +57,9 @@ def test_rules_and_incidents_outlive_a_kill_and_a_reload_changes_the_mode(tmp_pa
         command = [sys.executable, "-m", "floodwall", "record", tmp_path / "tap.pcap"]
         with subprocess.Popen(command, stderr=subprocess.PIPE) as recording:
             assert b"Recording" in recording.stderr.readline()
-            bot.run("ping", "-c", 3, "-i", 0.1, "-s", 500, server.ip)
+            before = flows_seen()
+            flood(bot, at(noisy), Flood("udp", 10, 6, size=528)).result()
+            wait_for(lambda: flows_seen() >= before + 6, "the tap's copies")
             recording.send_signal(signal.SIGINT)
         assert (read_packets(tmp_path / "tap.pcap")["size"] == 528).sum() == 6
         flood(bot, at(server), Flood("syn", 1000, 1000)).result()
