@@ -123,15 +123,14 @@ class Defence:
 
     def conclude_windows(self, windows: Rows, verdicts: Rows, now: float) -> None:
         benign = verdicts["classes"][:, BENIGN]
-        evidence = self._policy.evidence
-        if evidence or (benign < 0.5).any():
-            for index, (key, score) in enumerate(zip(windows["key"].tolist(), benign, strict=True)):
-                if score >= 0.5:
-                    evidence.pop(key, None)
-                elif (
-                    blamed := self._policy.on_window(windows[index], verdicts[index], now)
-                ) is not None:
-                    self._counting.tap_again(blamed)
+        keys, start = windows["key"], 0
+        for index in np.flatnonzero(benign < 0.5).tolist():
+            if index > start:
+                self._policy.on_benign(set(keys[start:index].tolist()))
+            start, blamed = index + 1, self._policy.on_window(windows[index], verdicts[index], now)
+            if blamed is not None:
+                self._counting.tap_again(blamed)
+        self._policy.on_benign(set(keys[start:].tolist()))
         if (budget := self.settings.caps.counting_rules) and not self.recorders:
             harmless = benign + verdicts["classes"][:, THEFT] > 0.9  # counters show theft as well
             records, present = self.engine.records(windows["serials"][harmless, -4:].ravel())

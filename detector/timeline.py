@@ -20,6 +20,9 @@ class Timeline:
         """The next packets' times, each seam turned into a pause so that no rate is inflated."""
         if not len(times):
             return times
+        if not times.all():  # a packet without a timestamp is as old as the one before it
+            known = np.maximum.accumulate(np.where(times != 0, np.arange(len(times)), -1))
+            times = np.where(known >= 0, times[known], max(self._previous, 0))
         steps = np.diff(times, prepend=self._previous)
         seams = steps < -JUMP_S
         offsets = self._offsets[-1] + np.cumsum(np.where(seams, JUMP_S - steps, 0))

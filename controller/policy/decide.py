@@ -33,11 +33,12 @@ from controller.rules import Ingress, Scope
 from detector.bundle import WindowSettings
 from detector.engine import Engine
 from detector.engine import layout as at
-from detector.packets import Address, Rows, join, to_address
+from detector.packets import Rows, join, to_address
 
 MAX_EVIDENCE = 4096
 MUTE_S = 0.02
 """A window whose attack is covered is not looked at again for this long."""
+BESIDE_EXEMPT = 12
 VARIANTS = 3
 """An attack that has changed its shape this often gets one rule for all its shapes."""
 
@@ -52,6 +53,7 @@ class Policy:
         self.evidence: OrderedDict[int, ev.Evidence] = OrderedDict()
         self._engine, self._book, self._ids = engine, book, ids
         self._muted: dict[int, float] = {}
+        self._routed: set[Ingress] = set()
         self._tally = HostTally()
 
     def tick(self, now: float) -> None:
@@ -60,10 +62,17 @@ class Policy:
         while self.evidence and next(iter(self.evidence.values())).last_at < now - at.WINDOW_S:
             self.evidence.popitem(last=False)
 
+    def on_benign(self, keys: set[int]) -> None:
+        """Take the keys of windows that were judged benign."""
+        for key in keys & self.evidence.keys():
+            del self.evidence[key]
+        for incident in self._book.incidents.values():
+            incident.doubted |= incident.window in keys and incident.action == "limit"
+
     def on_window(self, snapshot: Any, verdict: Any, now: float) -> Rows | None:
         """Take a verdict that leans to attack. Returns the records that it newly blames."""
         key, seen_at = int(snapshot["key"]), float(snapshot["time"])
-        if seen_at < self._muted.get(key, 0):
+        if seen_at < self._muted.get(key, -np.inf):
             return None
         records, present = self._engine.records(snapshot["serials"])
         suspects = records[present & (verdict["records"] >= 0.5)]
@@ -130,10 +139,12 @@ class Policy:
             if incident.label in ("mutated", "unknown"):
                 continue
             covered = matches(incident.scope, suspects)
+            if incident.rule is None and incident.shared_service:
+                covered &= blamed.are_shared_services(suspects)
             if covered.mean() >= 0.25:
-                incident.active_at = now
-                if weight == 1 and not is_theft:
-                    self._press(incident, suspects[covered])
+                incident.active_at, incident.doubted = now, False
+                if not is_theft:
+                    self._press(incident, suspects[covered], weight)
             if incident.rule or incident.label != "theft":
                 done |= covered
         return done
@@ -144,17 +155,20 @@ class Policy:
         sources = {to_address(*ends) for ends in blamed.addresses(suspects[-8:], "src")}
         for incident in self._book.incidents.values():
             attack = incident.scope
-            if attack.dst in sources and attack.dst is not None:
+            if attack.dst and attack.dst in sources and incident.label != "manual":
                 shaped = blamed.look_like_answers(suspects) | (suspects["sport"] == attack.dport)
                 answers |= shaped & within(attack.dst, suspects, "src")
         return answers
 
-    def _press(self, incident: Incident, suspects: Rows) -> None:
-        """A certain verdict on traffic that a limit, or a pass ahead of it, let through."""
+    def _press(self, incident: Incident, suspects: Rows, weight: float) -> None:
+        """A verdict on traffic that a limit, or a pass ahead of it, let through."""
         for allow in list(incident.passes):
-            if allow.priority != EXEMPT and matches(allow.scope, suspects).mean() >= 0.5:
-                self._book.revoke(incident, allow)
-        if incident.action == "limit" and incident.may_drop:
+            is_peer = allow.priority != EXEMPT and allow.scope.src is not None
+            if is_peer and matches(allow.scope, suspects).mean() >= 0.5:
+                incident.strikes[allow.id] = incident.strikes.get(allow.id, 0) + weight
+                if incident.strikes[allow.id] >= 1:
+                    self._book.revoke(incident, allow)
+        if weight == 1 and incident.action == "limit" and incident.may_drop:
             self._book.harden(incident)
 
     def _act(self, evidence: ev.Evidence, snapshot: Any, now: float) -> bool:
@@ -171,16 +185,21 @@ class Policy:
         )
         if not evidence.suffices(suspects, shared):
             return False
+        if len(suspects := self._not_exempt(suspects, evidence.likeliest)) < 2:
+            return False
         settled = True
         for source, own in blamed.by_attacker(suspects):
-            label = _label(evidence.likeliest, source)
+            label = _label(evidence.likeliest, source is not None)
             own = own[~exempt(self._book.settings.allow, label, own, ingress)]
             if len(own) < 2:
                 continue
+            unicast = own[~blamed.are_shared_services(own)]
+            shared_service = len(unicast) < max(2, len(own) / 4)
+            own = own if shared_service else unicast
             scope = blamed.narrowest_scope(source, own)
             if shared and _is_wide(scope) and evidence.packets < ev.WIDE_PACKETS:
                 return False
-            most = self._most_to_do(label, evidence, own)
+            most = "alert" if shared_service else self._most_to_do(label, evidence, own)
             settled &= not (label == "theft" and most == "alert")
             proven = source is not None and own["proven"].mean() >= blamed.NEARLY_ALL
             if label == "scan":  # a scanner takes another source port for each round
@@ -192,17 +211,28 @@ class Policy:
             hits_others = shared and not proven
             incident = self._describe(label, scope, evidence, own, now)
             incident.window_image = snapshot["image"].copy()
+            incident.window, incident.shared_service = int(snapshot["key"]), shared_service
             incident.may_drop = most == "drop" and not hits_others
             if most != "alert":
                 incident.action = "drop" if incident.may_drop and evidence.certain else "limit"
-            most_peers = self._book.settings.caps.peers * hits_others
+            # Even on a port of its own, since one MAC and one address may be a quiet uplink.
+            most_peers = self._book.settings.caps.peers * (hits_others or scope.src is None)
             self._book.open(incident, neighbours.peers(evidence.known, scope, own, most_peers), now)
         return settled
 
+    def _not_exempt(self, suspects: Rows, likeliest: int) -> Rows:
+        """Beside a flood that is allowed, a few more records are most likely misblamed."""
+        labels = _label(likeliest, False), _label(likeliest, True)
+        allow, ingress = self._book.settings.allow, blamed.ingress_of(suspects)
+        spared = np.logical_and(*(exempt(allow, label, suspects, ingress) for label in labels))
+        rest = suspects[~spared]
+        return rest if len(rest) >= BESIDE_EXEMPT or not spared.any() else rest[:0]
+
     def _most_to_do(self, label: AttackLabel, evidence: ev.Evidence, suspects: Rows) -> ActionName:
-        if blamed.are_shared_services(suspects).mean() > 1 - blamed.NEARLY_ALL:
-            return "alert"
-        if label == "theft" and not evidence.convicts_of_theft(suspects, self.thresholds):
+        one_source = len(blamed.addresses(suspects, "src")) == 1
+        if label == "theft" and not (
+            one_source and evidence.convicts_of_theft(suspects, self.thresholds)
+        ):
             return "alert"
         return getattr(self._book.settings.responses, label).action
 
@@ -227,7 +257,9 @@ class Policy:
         uplinks = [port.ingress for port in self._book.settings.uplinks]
         # A port without one known station is a capture, or one that we know nothing about.
         alone = self.stations.get(ingress, 0) == 1
-        return ingress in uplinks or not alone or neighbours.has_many_hosts(known)
+        if neighbours.has_many_hosts(known):  # remembered, since a flood pushes out the records
+            self._routed.add(ingress)
+        return ingress in uplinks or not alone or ingress in self._routed
 
     def _widened(self, scope: Scope) -> Scope:
         def target(scope: Scope) -> object:
@@ -256,7 +288,9 @@ def _is_wide(scope: Scope) -> bool:
     return not (scope.src or scope.sport or scope.dport or scope.tcp_flags)
 
 
-def _label(likeliest: int, source: Address | None) -> AttackLabel:
-    if likeliest == ev.DOS or source is None:
-        return "ddos" if source is None else "dos"
-    return "scan" if likeliest == ev.SCAN else "theft"
+def _label(likeliest: int, named: bool) -> AttackLabel:
+    if likeliest == ev.THEFT:
+        return "theft"
+    if not named:
+        return "ddos"
+    return "scan" if likeliest == ev.SCAN else "dos"

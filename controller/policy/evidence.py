@@ -23,7 +23,9 @@ WIDE_PACKETS = 256
 """What it takes to limit all of a protocol from any source behind a shared port."""
 KEPT_RECORDS = 96
 PATIENCE = ((0.25, 0), (0.04, 128), (0.0, 256))
-"""Seconds and packets. Any pair is more than a round trip, or a burst that the tap held up."""
+"""Seconds and packets. Any pair is more than a burst that the tap held up."""
+ROUND_TRIP_S, CROWD_PACKETS = 0.3, 512
+"""By either, some of a crowd of distant clients have completed their handshakes."""
 
 
 @dataclass(slots=True)
@@ -69,10 +71,12 @@ class Evidence:
         span_s = self.last_at - self.first_verdict_at
         if two_way.mean() > 0.5 and len(np.unique(suspects["flow"])) <= FEW_FLOWS:
             return self.packets >= BURST_PACKETS
+        if shared and half_open.mean() > 0.5:
+            return span_s >= ROUND_TRIP_S or self.packets >= CROWD_PACKETS
         if any(span_s >= seconds and self.packets >= packets for seconds, packets in PATIENCE):
             return True
         ongoing = (suspects["flow_sent"] > 0) & ~opening
-        return (two_way | ongoing).mean() < 0.5 and not (shared and half_open.mean() > 0.5)
+        return (two_way | ongoing).mean() < 0.5
 
     def convicts_of_theft(self, suspects: Rows, thresholds: WindowSettings) -> bool:
         """Only a DNS tunnel can be: by its headers, theft in bulk is the same as a backup."""

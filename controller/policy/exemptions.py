@@ -10,6 +10,7 @@ from controller.matching import Mask, matches, within
 from controller.policy.settings import Exemption, Label
 from controller.policy.suspects import look_like_answers
 from controller.rules import Ingress, Scope
+from detector.engine.layout import KNOWN_PAIR, KNOWN_SENDER
 from detector.packets import TCP, UDP, Rows
 
 
@@ -20,7 +21,9 @@ def exempt(entries: Sequence[Exemption], label: Label, rows: Rows, ingress: Ingr
         for scope in _scopes(entry, label, ingress):
             mask |= matches(scope, rows)
         if entry.source and label not in ("mutated", "unknown"):
-            mask |= within(entry.source, rows, "dst") & look_like_answers(rows)
+            # From a stranger, the same packets are a reflection attack on that source.
+            known = rows["history"] & (KNOWN_SENDER | KNOWN_PAIR) != 0
+            mask |= within(entry.source, rows, "dst") & look_like_answers(rows) & known
     return mask
 
 

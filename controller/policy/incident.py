@@ -32,6 +32,8 @@ class Incident:
     window_image: NDArray[np.uint8] | None = None
     flow_images: list[NDArray[np.float32]] = field(default_factory=list)  # each (2, 4, 4, 3)
     """Mutated flows of the incident, before and after denoising."""
+    shared_service: bool = False
+    """Whether it is an alert because it is about broadcast, multicast or DHCP."""
     may_drop: bool = False
     """Whether its scope holds only the attacker, so that its limit may become a drop."""
     rule: Rule | None = None
@@ -44,6 +46,10 @@ class Incident:
     matched_bytes: int = 0
     counted_at: float = 0.0
     active_at: float = 0.0  # when the attack was last seen
+    window: int = 0  # the key of the window that showed it
+    doubted: bool = False
+    """Whether that window has been judged benign since, on what its limit let through."""
+    strikes: dict[int, float] = field(default_factory=dict)  # evidence against each pass
     lifetime_s: float = 0.0
     ends_by: float = 0.0
     """When it ends unless the attack goes on; for a manual rule, in any case."""

@@ -5,15 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from controller.matching import entered_at, matches, turned
+from controller.matching import Mask, entered_at, matches, turned
 from controller.policy.suspects import addresses
 from controller.rules import Ingress, Scope
 from detector.engine import layout as at
-from detector.packets import Rows, join, to_address
+from detector.packets import UDP, Rows, join, to_address
 
 OWN_ADDRESSES = {4: 1, 6: 3}
 """How many addresses one host may use: IPv6 has link-local, global and temporary ones."""
 MOST_EXCHANGES = 4096
+DHCP_SERVER = {4: 67, 6: 547}
 
 
 def exchanges(records: Rows, ingress: Ingress, before: float) -> Rows:
@@ -22,16 +23,27 @@ def exchanges(records: Rows, ingress: Ingress, before: float) -> Rows:
     A forger can make a victim answer, so an answer alone counts only when the flow went on, or
     when the answer is what came through this port.
     """
-    earlier = records["started"] < before
-    candidates = np.flatnonzero(earlier & (records["replies"] > 0))
-    records = records.take(candidates[np.argsort(records["started"][candidates])][-MOST_EXCHANGES:])
-    records = records[records["started"] > before - at.ACQUAINTED_S]
+    records = records.take(
+        np.flatnonzero(entered_at(ingress, records) | _replied_at(ingress, records))
+    )
+    recent = (records["started"] < before) & (records["started"] > before - at.ACQUAINTED_S)
     answered = (records["stage"] == at.ANSWERED) & (records["kind"] != at.TCP_SYN)
-    two_way = answered | (records["stage"] >= at.ESTABLISHED)
+    two_way = recent & (records["replies"] > 0) & (answered | (records["stage"] >= at.ESTABLISHED))
     went_on = (records["sent"] > 1) | (records["flow_sent"] > 0) | (records["history"] > 0)
-    asked = records[two_way & went_on & entered_at(ingress, records)]
-    replied_here = (records["reply_port"] == ingress.port) & (records["reply_dpid"] == ingress.dpid)
-    return join([asked, turned(records[two_way & replied_here], *ingress)])
+    asked = _one_each(records, two_way & went_on & entered_at(ingress, records))
+    replied = _one_each(records, two_way & _replied_at(ingress, records))
+    return join([asked, turned(replied, *ingress)])
+
+
+def _replied_at(ingress: Ingress, records: Rows) -> Mask:
+    return (records["reply_port"] == ingress.port) & (records["reply_dpid"] == ingress.dpid)
+
+
+def _one_each(records: Rows, mask: Mask) -> Rows:
+    """A record of each flow, so that one long transfer does not crowd out the other peers."""
+    chosen = np.flatnonzero(mask)
+    chosen = chosen[np.unique(records["flow"][chosen], return_index=True)[1]]
+    return records.take(chosen[np.argsort(records["started"][chosen])[-MOST_EXCHANGES:]])
 
 
 def has_many_hosts(known: Rows) -> bool:
@@ -40,7 +52,7 @@ def has_many_hosts(known: Rows) -> bool:
 
 
 def peers(known: Rows, rule: Scope, suspects: Rows, most: int) -> list[Scope]:
-    """The exchanges to let through ahead of a rule, the busiest first."""
+    """The exchanges to let through ahead of a rule, those with most flows first."""
     # Unless the rule names a source, a peer's next flow is as welcome as its last.
     reach = replace(rule, src_mac=None, tcp_flags=None, icmp_type=None)
     if rule.src is None:
@@ -51,7 +63,11 @@ def peers(known: Rows, rule: Scope, suspects: Rows, most: int) -> list[Scope]:
     if rule.src is None:
         blamed = addresses(suspects, "src")
         hosts = [ends for ends, _ in addresses(known, "src").most_common() if blamed[ends] < 3]
-        return [replace(rule, src=to_address(*ends)) for ends in hosts[:most]]
+        covers_dhcp = (rule.protocol, rule.sport, rule.dport) == (UDP, None, None)
+        dhcp = (
+            [replace(rule, dport=DHCP_SERVER[rule.dst.version])] if covers_dhcp and rule.dst else []
+        )
+        return dhcp + [replace(rule, src=to_address(*ends)) for ends in hosts[:most]]
     flows = Counter(known[["dst_hi", "dst_lo", "sport", "dport"]].tolist())
     scopes = [
         replace(rule, dst=to_address(hi, lo), sport=sport or None, dport=dport or None)

@@ -30,10 +30,11 @@ PASS = 100  # added to a rule's priority for its peers
 STILL_ACTIVE = 0.25
 """A rule is renewed while it matches this share of the rate that earned it."""
 LIMIT_SHARE, MAX_LIMIT = 1 / 200, 50
-ADOPTED_RATE = 20.0
+PLAINLY_A_FLOOD = 200.0
+"""Below this many packets a second, what a rule matches may be real clients."""
 REMEMBERED_S, REMEMBERED_OFFENDERS = 3600.0, 4096
 MAX_DOUBLINGS = 4
-MAX_ALERTS = 1024
+MAX_ALERTS = 256
 ALERT_S = 300.0
 CAPPED = "; no rule, because the cap on rules is reached"
 
@@ -56,13 +57,13 @@ class Rulebook:
         return [rule for each in self._ruled() for rule in (*each.passes, each.rule) if rule]
 
     def open(self, incident: Incident, peers: Iterable[Scope], now: float) -> None:
-        if incident.action == "alert":
-            if sum(each.rule is None for each in self.incidents.values()) >= MAX_ALERTS:
-                self.shed_alerts += 1
-                return
-            incident.lifetime_s = ALERT_S
-        else:
+        incident.lifetime_s = ALERT_S
+        if incident.action != "alert":
             self._add_rules(incident, peers, now)
+        alerts = sum(each.rule is None for each in self.incidents.values())
+        if incident.rule is None and alerts >= MAX_ALERTS:
+            self.shed_alerts += 1
+            return
         incident.active_at = incident.counted_at = now
         incident.ends_by = now + incident.lifetime_s
         self.incidents[incident.id] = incident
@@ -103,14 +104,21 @@ class Rulebook:
             rule.id, label, "drop" if limit is None else "limit", rule.scope, now, now,
             rule.reason or "adopted from the switch", rule=rule, enforced=True,
         )  # fmt: skip
-        incident.rate = ADOPTED_RATE if limit in (None, 1) else (limit or 0) / LIMIT_SHARE
+        incident.doubted = True  # we have not seen what earned it
         incident.lifetime_s = MAX_LIFETIME_S if manual else self._base_lifetime_s(incident)
         incident.ends_by = rule.expires_at
         self.incidents[incident.id] = incident
-        if not manual and self.settings.mode == "observe":
-            self.changes.append(Remove(rule))
-            incident.enforced = False
         self.tell(incident)
+        if not manual and self._forbids(incident):
+            incident.released = True
+            self.end(incident, now)
+
+    def _forbids(self, incident: Incident) -> bool:
+        """Whether the settings, which may have changed, rule out an adopted rule as it stands."""
+        most = getattr(self.settings.responses, incident.label).action
+        too_hard = most == "alert" or (most, incident.action) == ("limit", "drop")
+        exempt = exemptions.passes(self.settings.allow, incident.label, incident.scope)
+        return self.settings.mode == "observe" or too_hard or bool(exempt)
 
     def harden(self, incident: Incident) -> None:
         """Turn a limit into a drop."""
@@ -130,7 +138,7 @@ class Rulebook:
             return
         rate = (packets - incident.matched_packets) / (now - incident.counted_at)
         incident.matched_packets, incident.matched_bytes, incident.counted_at = packets, size, now
-        if rate > STILL_ACTIVE * incident.rate:
+        if rate > max(STILL_ACTIVE * incident.rate, PLAINLY_A_FLOOD * incident.doubted):
             incident.active_at = now
 
     def failed(self, rule_id: int, why: str) -> None:
@@ -139,8 +147,10 @@ class Rulebook:
             self.tell(incident)
 
     def tick(self, now: float) -> None:
+        capped = {i.scope.ingress: i for i in self.incidents.values() if CAPPED in i.reason}
+        roomy = {port for port, i in capped.items() if self._room(i.scope, i.label) >= 0}
         for incident in list(self.incidents.values()):
-            if CAPPED in incident.reason and self._room(incident.scope, incident.label) >= 0:
+            if incident.scope.ingress in roomy and CAPPED in incident.reason:
                 incident.ends_by = now  # so that it is judged afresh, and gets its rule
             halfway = incident.ends_by - incident.lifetime_s / 2
             if incident.label == "manual":

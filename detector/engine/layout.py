@@ -27,7 +27,7 @@ WINDOW_S = 60.0
 """Older records drop out of a window."""
 LOAD_S = 4.0
 """The time constant of a window's counts of flows, which reach back beyond its records."""
-ACQUAINTED_S = 600.0
+ACQUAINTED_S = 3600.0
 REJECTED_S = 5.0
 
 BY_DESTINATION, BY_SOURCE = 0, 1

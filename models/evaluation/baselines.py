@@ -10,7 +10,6 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from controller.simulation.runner import Judge
 from detector.bundle import CLASSES, FLOW_VERDICT, RECORDS, WINDOW_VERDICT, Bundle
 from detector.engine import Engine, read_flows
-from detector.engine.layout import BY_DESTINATION
 from detector.packets import Packets, Rows, is_ip
 from detector.verdicts import Snapshots, Verdicts, judge
 from models.evaluation.outcome import Detector
@@ -31,10 +30,11 @@ def each_new_flow(packets: Packets) -> tuple[Rows, NDArray[np.float64]]:
 
 
 class LastSecond:
-    """How many events each destination had in the second up to any moment."""
+    """How many events each host had, as their `src` or `dst`, in the second up to any moment."""
 
-    def __init__(self, rows: Rows, times: NDArray[np.float64]) -> None:
-        self._destinations = np.unique(rows["dst_hi"] ^ rows["dst_lo"])
+    def __init__(self, rows: Rows, times: NDArray[np.float64], end: str) -> None:
+        self._end = end
+        self._hosts = np.unique(self._host(rows))
         self._events = np.sort(self._place(rows, times))
 
     def count(self, rows: Rows, times: NDArray[np.float64]) -> NDArray[np.intp]:
@@ -43,27 +43,36 @@ class LastSecond:
     def peak(self) -> int:
         return int(self._before(self._events).max(initial=0))
 
+    def _host(self, rows: Rows) -> NDArray[np.uint64]:
+        return rows[f"{self._end}_hi"] ^ rows[f"{self._end}_lo"]
+
     def _place(self, rows: Rows, times: NDArray[np.float64]) -> NDArray[np.complex128]:
-        # Complex numbers sort by their real part first, so each destination's times stay together.
-        return np.searchsorted(self._destinations, rows["dst_hi"] ^ rows["dst_lo"]) + 1j * times
+        # Complex numbers sort by their real part first, so each host's times stay together.
+        return np.searchsorted(self._hosts, self._host(rows)) + 1j * times
 
     def _before(self, places: NDArray[np.complex128]) -> NDArray[np.intp]:
         upto, since = (np.searchsorted(self._events, at, "right") for at in (places, places - 1j))
         return upto - since
 
 
-def tuned_threshold(events: Events, benign: Iterable[Packets]) -> tuple[int, Detector]:
-    """The lowest threshold that none of the benign captures exceeds."""
-    most = max((LastSecond(*events(packets)).peak() for packets in benign), default=0)
+def tuned_thresholds(events: Events, benign: Iterable[Packets]) -> tuple[list[int], Detector]:
+    """The lowest thresholds, to a host and from one, that none of the benign captures exceeds."""
+
+    def counters(packets: Packets) -> list[LastSecond]:
+        found = events(packets)
+        return [LastSecond(*found, end) for end in ("dst", "src")]  # in the order of groupings
+
+    peaks = [[counter.peak() for counter in counters(packets)] for packets in benign]
+    most = np.max(peaks, axis=0)
 
     def detector(packets: Packets) -> Judge:
-        counter = LastSecond(*events(packets))
+        to_host, from_host = counters(packets)
 
         def by_threshold(due: Snapshots, engine: Engine) -> Verdicts:
-            windows = due.windows
+            windows, grouping = due.windows, due.windows["grouping"]
             records, _ = engine.records(windows["serials"])
-            over = counter.count(records[:, -1], windows["time"]) > most
-            over &= windows["grouping"] == BY_DESTINATION
+            counts = [each.count(records[:, -1], windows["time"]) for each in (to_host, from_host)]
+            over = np.choose(grouping, counts) > most[grouping]
             verdicts = np.zeros(len(windows), WINDOW_VERDICT)
             verdicts["classes"] = np.eye(len(CLASSES))[over * CLASSES.index("dos")]
             verdicts["records"] = records["started"] > windows["time"][:, None] - 1
@@ -71,7 +80,7 @@ def tuned_threshold(events: Events, benign: Iterable[Packets]) -> tuple[int, Det
 
         return by_threshold
 
-    return most, detector
+    return most.tolist(), detector
 
 
 def boosted_trees(examples: Rows, bundle: Bundle, seed: int) -> Detector:

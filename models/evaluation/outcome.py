@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from controller.matching import matches
+from controller.policy.incident import Incident
 from controller.policy.settings import PolicySettings
 from controller.simulation.runner import RULE_DELAY_S, Judge, simulate
 from detector.bundle import Bundle
@@ -32,7 +33,7 @@ class Outcome:
     bystanders_lost: int
     first_rule_s: float | None  # after the first attack packet
     rules: int  # the allow rules for peers included
-    false_rules: int  # drop and limit rules that match no attack packet
+    false_rules: int  # drop and limit rules that no attack packet earned
     alerts: int
     detected: bool  # an incident covers some of the attack
 
@@ -63,7 +64,7 @@ def measure(
     simulation, passed = simulate(packets, bundle, settings=settings, judge_with=detector(packets))
     attack, bystander = packets["tag"] == ATTACK, is_ip(packets) & (packets["tag"] == 0)
     attack_packets, incidents = packets[attack], simulation.incidents
-    true = [each for each in incidents if matches(each.scope, attack_packets).any()]
+    true = [each for each in incidents if _is_about(each, attack_packets)]
     ruled_at = [each.detected_at + RULE_DELAY_S for each in true if each.rule]
     return Outcome(
         label=label,
@@ -78,3 +79,9 @@ def measure(
         alerts=sum(each.rule is None for each in incidents),
         detected=bool(true),
     )
+
+
+def _is_about(incident: Incident, attack: Packets) -> bool:
+    times = attack["time"]
+    seen = (times >= incident.started_at) & (times <= incident.detected_at)
+    return bool((seen & matches(incident.scope, attack)).any())

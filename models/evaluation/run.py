@@ -30,8 +30,8 @@ def rivals(
         ("new flows", baselines.each_new_flow),
     ):
         benign = (tagged_packets(row) for row in tuning if row.label == "benign")
-        most, detector = baselines.tuned_threshold(events, benign)
-        detectors[f"Over {most:,} {unit}/s"] = detector
+        (to_host, from_host), detector = baselines.tuned_thresholds(events, benign)
+        detectors[f"Threshold on {unit}/s ({to_host:,} to, {from_host:,} from)"] = detector
     return detectors
 
 

@@ -166,6 +166,10 @@ def test_any_header_values_are_survived(seed):
     assert engine.take_finished()["packets"].sum() == 300
 
 
+def test_a_packet_without_a_time_makes_no_seam():
+    assert Timeline().steady(np.array([100, 0, 100.5, 0])).tolist() == [100, 100, 100.5, 100.5]
+
+
 def test_a_clock_that_jumps_back_runs_on_and_maps_back():
     timeline = Timeline()
     steady = [*timeline.steady(np.array([100, 101, 100.9])), *timeline.steady(np.array([5.0, 7]))]

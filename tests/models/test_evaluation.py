@@ -56,7 +56,9 @@ def test_thresholds_count_the_last_second_of_each_destination():
     s = scene()
     s.send(s.flows(UDP, BOT, SERVER, times(0, 3, 128), sport=4000))
     s.send(s.flows(UDP, BOT, SERVER + 1, times(0, 3, 32)))
-    peaks = [LastSecond(*events(s.packets())).peak() for events in (each_packet, each_new_flow)]
+    peaks = [
+        LastSecond(*events(s.packets()), "dst").peak() for events in (each_packet, each_new_flow)
+    ]
     assert peaks == [128, 32]
 
 

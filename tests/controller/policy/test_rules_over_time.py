@@ -3,7 +3,7 @@ import pytest
 
 from controller.defence import Defence
 from controller.policy.settings import PolicySettings
-from controller.rules import Count, Drop, Install, Remove, Scope
+from controller.rules import Count, Drop, Install, Remove, Rule, Scope
 from detector.bundle import FLOW_VERDICT, Bundle
 from detector.engine import Capacity, Engine
 from detector.packets import TCP, UDP
@@ -39,6 +39,34 @@ def test_a_rule_is_renewed_while_the_attack_lasts_and_then_expires():
     assert 100 < incident.ended_at - START <= 131
     assert run.stopped > 0.99
     assert not run.simulation.switch.entries
+
+
+def test_real_clients_do_not_keep_a_rule_alive():
+    s = scene()
+    syn_flood(s, start=0, seconds=4, rate=40)
+    s.ask(s.connect(s.flows(TCP, s.strangers(2400), SERVER, times(5, 200, 12), dport=1883)), 9, 9)
+    (incident,) = Run(s).incidents
+    assert incident.ended_at - START < 120
+
+
+@pytest.mark.parametrize(
+    ("settings", "kept"),
+    [({}, True), ({"allow": [{"source": "10.1.0.1"}]}, False), ({"mode": "observe"}, False)],
+)
+def test_an_adopted_rule_is_held_to_todays_settings(settings, kept):
+    defence = Defence(Bundle.load(), PolicySettings(**settings), Engine(Capacity(8, 8, 8, 8)))
+    rule = Rule(77, Scope(EDGE, BOT_IP), Drop(), 300, START + 20, "dos")
+    defence.adopt(rule, START)
+    assert (77 in defence.incidents, defence.changes()) == (kept, [] if kept else [Remove(rule)])
+
+
+def test_a_busy_allowlisted_source_hides_no_attack():
+    s = scene()
+    syn_flood(s, rate=4000, src=BOT)
+    syn_flood(s, rate=800)
+    run = Run(s, settings=PolicySettings(allow=[{"source": "10.1.0.1"}]))
+    assert [each.label for each in run.ruled] == ["ddos"]
+    assert run.passed[run.packets["src_lo"] == BOT].all()
 
 
 def test_a_repeat_offenders_rule_lasts_longer():

@@ -190,3 +190,40 @@ def test_a_few_bots_are_named_one_by_one():
     s = scene()
     syn_flood(s, src=BOT + np.arange(2))
     assert {each.scope.src for each in Run(s).incidents} == {BOT_IP, ip_address("10.1.0.2")}
+
+
+def test_theft_by_many_hosts_is_only_an_alert():
+    s = scene()
+    s.tag = THEFT
+    s.ask(s.flows(UDP, BOT + np.arange(8), SERVER, times(0, 40, 50), dport=53), 250, 300)
+    assert [(each.label, each.action) for each in Run(s).incidents] == [("theft", "alert")]
+
+
+def test_a_quiet_uplinks_one_peer_passes_however_busy_other_ports_are():
+    s = scene()
+    sensor_reports(s, seconds=1)
+    elsewhere = s.flows(UDP, BOT + 9, SERVER + 1, times(1, 50, 125))
+    s.send(elsewhere, 30, port=5)
+    s.send(elsewhere.after(0.001), 30, back=True, port=6)
+    syn_flood(s, start=52)
+    sensor_reports(s, start=53)
+    run = Run(s, own_port=True)
+    assert run.stopped > 0.98
+    assert run.lost == 0
+
+
+def test_neither_multicast_nor_dhcp_shields_a_flood():
+    s = scene()
+    s.tag = DOS
+    s.send(s.flows(UDP, BOT, MULTICAST + np.arange(4), times(0, 0.3, 1000)), 200)
+    s.send(s.flows(UDP, BOT, SERVER, times(70, 5, 1000), dport=[67, *[9] * 7]), 200)
+    run = Run(s, own_port=True)
+    assert run.passed[run.packets["dport"] == 9].mean() < 0.03
+
+
+def test_a_peer_that_floods_through_its_pass_loses_it():
+    s = scene()
+    sensor_reports(s, seconds=2)
+    syn_flood(s, seconds=1)
+    syn_flood(s, start=5, seconds=5, src=SENSOR)
+    assert Run(s, judge=oracle(0.95)).stopped > 0.9
