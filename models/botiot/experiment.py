@@ -3,7 +3,7 @@
 1. Put the records in time order, and cut them into windows under both protocols.
 2. Train our compact network under both, from several seeds, and a forest under the fair one.
 3. Train the paper's networks under its protocol.
-4. Time every network in ONNX Runtime.
+4. Export and time every network in ONNX Runtime.
 """
 
 import tempfile
@@ -21,12 +21,12 @@ from models.botiot.images import Images, samples, save_npz
 from models.botiot.protocols import Windows, fair_protocol, paper_protocol
 from models.botiot.speed import serving_speed
 from models.botiot.timeline import sort_by_time
-from models.botiot.training import Confusion, Trial, train
+from models.botiot.training import Confusion, Trial, last_step_confusion, train
 from models.botiot.trials import backbone_trial, compact_trial
 from models.report import Report
 
 STATUS = Console(stderr=True)
-COMPACT = {"compact, 4 images": True, "compact, 1 image": False}  # whether it takes sequences
+COMPACT = {"compact-sequence": True, "compact": False}  # whether it takes sequences
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,16 +67,19 @@ def _describe(windows: Windows, report: Report, settings: Settings) -> None:
 
 
 def _compact_under_paper(windows: Windows, report: Report, settings: Settings) -> None:
+    single = _compact_trials(windows, settings, in_sequence=False)
+    sequences = _compact_trials(windows, settings, in_sequence=True)
     results = {
-        name: _seeds(windows, report, settings, in_sequence)
-        for name, in_sequence in COMPACT.items()
+        "compact": _last_epochs(single, report),
+        "compact-sequence": _last_epochs(sequences, report),
+        "compact-sequence, 4th images": [last_step_confusion(trial) for trial in sequences],
     }
     report.table("paper-compact", "Our network under the paper's protocol", tables.by_seed(results))
 
 
 def _compact_under_fair(windows: Windows, report: Report, settings: Settings) -> None:
     results = {
-        "compact": _seeds(windows, report, settings, in_sequence=False),
+        "compact": _last_epochs(_compact_trials(windows, settings, in_sequence=False), report),
         "forest, one record": [single_record_forest(windows, settings.tuning)],
     }
     report.table("fair-compact", "Our network under the fair protocol", tables.by_seed(results))
@@ -87,14 +90,15 @@ def _compact_under_fair(windows: Windows, report: Report, settings: Settings) ->
     report.table("fair-classes", title, tables.by_class(totals, windows.classes))
 
 
-def _seeds(
-    windows: Windows, report: Report, settings: Settings, in_sequence: bool
-) -> list[Confusion]:
-    """Always the last epoch, so that the scored images choose nothing."""
-    trials = (
+def _compact_trials(windows: Windows, settings: Settings, in_sequence: bool) -> list[Trial]:
+    return [
         compact_trial(windows, settings.tuning, settings.steps, seed, in_sequence)
         for seed in range(settings.seeds)
-    )
+    ]
+
+
+def _last_epochs(trials: list[Trial], report: Report) -> list[Confusion]:
+    """The last and not the best, so that the scored images choose nothing."""
     return [_history(trial, report)[-1, 1] for trial in trials]
 
 
@@ -119,7 +123,7 @@ def _speed(windows: Windows, report: Report, settings: Settings) -> None:
     for trial in trials.values():
         checkpoint.restore(trial.checkpoint_in(report.folder / "checkpoints"), trial.model)
     with STATUS.status("Timing the networks in ONNX Runtime"):
-        speeds = serving_speed(trials)
+        speeds = serving_speed(trials, report.folder / "networks")
     report.table("speed", "Serving speed on one thread", speeds)
 
 
@@ -132,4 +136,15 @@ def _backbone(name: str, windows: Windows, settings: Settings, bfloat16: bool) -
 def _history(trial: Trial, report: Report) -> tables.History:
     epochs = train(trial, report.folder / "checkpoints")
     title = f"{trial.model.name}, {trial.images.windows.name} protocol, seed {trial.seed}"
-    return np.array(list(track(epochs, title, trial.epochs, console=STATUS, transient=True)))
+    return np.array(
+        list(
+            track(
+                epochs,
+                title,
+                trial.epochs,
+                console=STATUS,
+                transient=True,
+                disable=not STATUS.is_terminal,
+            )
+        )
+    )

@@ -100,3 +100,14 @@ def train(trial: Trial, folder: Path) -> Iterator[NDArray[np.int64]]:
         history.append(np.stack([learned, scored]))
         checkpoint.save(path, model, history)
         yield history[-1]
+
+
+def last_step_confusion(trial: Trial) -> Confusion:
+    """Of the images that end a sequence, for which the LSTM has all its context."""
+    windows = trial.images.windows
+    predicted = [
+        trial.model.predict_on_batch(trial.images[batch])[:, -1].argmax(axis=-1)
+        for batch in batches(trial.scored, BATCH)
+    ]
+    true = windows.labels[trial.scored[:, -1]]
+    return confusion(true, np.concatenate(predicted), len(windows.classes))

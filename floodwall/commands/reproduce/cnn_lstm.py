@@ -66,7 +66,7 @@ def command(
         backbones=[name for name in BACKBONES if name in named],
         epochs=epochs or (1 if quick else PAPER_EPOCHS),
         seeds=1 if quick else 5,
-        steps=1 if quick else 1500,
+        steps=1 if quick else 1000,
         imagenet=imagenet,
         bfloat16=bfloat16,
         tuning=tuning,

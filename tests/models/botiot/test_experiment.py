@@ -14,7 +14,7 @@ def test_a_quick_run_writes_tables_figures_and_images(records, save, tmp_path):
     out = tmp_path / "out"
     result = reproduce(save(records), "--quick", "--out", out)
     assert result.exit_code == 0, result.output
-    assert pd.read_csv(out / "paper-compact.csv")["out of"].tolist() == [12] * 4
+    assert pd.read_csv(out / "paper-compact.csv")["out of"].tolist() == [12] * 4 + [3] * 2
     assert pd.read_csv(out / "fair-compact.csv")["out of"].tolist() == [640] * 4
     assert (out / "paper-samples.pdf").read_bytes().startswith(b"%PDF")
     with np.load(out / "paper-images.npz") as stored:
