@@ -17,14 +17,12 @@ from controller.matching import Mask, matches, within
 from controller.policy import evidence as ev
 from controller.policy import neighbours
 from controller.policy import suspects as blamed
-from controller.policy.alerts import HostTally
+from controller.policy.alerts import FlowAlerts
 from controller.policy.exemptions import exempt
 from controller.policy.incident import (
-    FLOW_IMAGES,
     Incident,
     busiest_sources,
     explain,
-    explain_flows,
     packet_rate,
 )
 from controller.policy.rulebook import EXEMPT, Rulebook
@@ -38,6 +36,10 @@ from detector.packets import Rows, join, to_address
 MAX_EVIDENCE = 4096
 MUTE_S = 0.02
 """A window whose attack is covered is not looked at again for this long."""
+CLOSELY_WATCHED = 4
+"""With more such windows each waits longer, so that together they cost no more than these."""
+SLOWEST_CROWD = 5.0
+"""Packets a second below which many sources are not worth a rule that can hit others."""
 BESIDE_EXEMPT = 12
 VARIANTS = 3
 """An attack that has changed its shape this often gets one rule for all its shapes."""
@@ -54,7 +56,7 @@ class Policy:
         self._engine, self._book, self._ids = engine, book, ids
         self._muted: dict[int, float] = {}
         self._routed: set[Ingress] = set()
-        self._tally = HostTally()
+        self.flow_alerts = FlowAlerts(book, ids)
 
     def tick(self, now: float) -> None:
         self._muted.clear()
@@ -83,7 +85,7 @@ class Policy:
         is_theft = verdict["classes"][ev.THEFT] > 0.5
         remaining = suspects[~self._dealt_with(suspects, is_theft, weight, now)]
         if len(remaining) < max(2, len(suspects) / 4):
-            self._muted[key] = seen_at + MUTE_S
+            self._muted[key] = seen_at + MUTE_S * max(1, len(self._muted) / CLOSELY_WATCHED)
             return None
 
         evidence = self.evidence.pop(key, None) or ev.Evidence(
@@ -95,39 +97,6 @@ class Policy:
             if len(self.evidence) > MAX_EVIDENCE:
                 self.evidence.popitem(last=False)
         return remaining
-
-    def on_flows(self, heads: Rows, verdicts: Rows, now: float) -> None:
-        for label, flows, flagged, judged in self._tally.add(heads, verdicts, now):
-            host = to_address(flows["src_hi"][0], flows["src_lo"][0])
-            scope = Scope(blamed.ingress_of(flows), src=host)
-            twins = [
-                i for i in self._book.at(scope.ingress) if (i.label, i.scope) == (label, scope)
-            ]
-            if twins:
-                twins[0].active_at = now
-            elif not exempt(self._book.settings.allow, label, flows, scope.ingress).all():
-                looks = "padded or shaped" if label == "mutated" else "unlike any known traffic"
-                reason = f"{flagged} of its last {judged} flow images look {looks}"
-                started_at, detected_at = float(flows["started"].min()), float(flows["last"].max())
-                incident = Incident(
-                    next(self._ids), label, "alert", scope, started_at, detected_at, reason
-                )
-                incident.sources, incident.flow_images = (host,), self._tally.images(flows["key"])
-                self._book.open(incident, (), now)
-        if verdicts["mutated"].any():
-            self._illustrate(heads[verdicts["mutated"]])
-
-    def _illustrate(self, mutated: Rows) -> None:
-        """Add mutated flows to the attacks that were caught before their heads were complete."""
-        for incident in self._book.incidents.values():
-            scope = incident.scope
-            if incident.window_image is not None and not incident.flow_images:
-                own = mutated[matches(Scope(scope.ingress, scope.src, scope.dst), mutated)]
-                if scope.src and len(own):
-                    incident.flow_images = self._tally.images(own["key"])
-                    if FLOW_IMAGES not in incident.reason:
-                        incident.reason += explain_flows(own)
-                    self._book.tell(incident)
 
     def _dealt_with(self, suspects: Rows, is_theft: bool, weight: float, now: float) -> Mask:
         ingress = blamed.ingress_of(suspects)
@@ -153,11 +122,11 @@ class Policy:
         """When the tap misses a flood's packets, the victim's answers seem to be its own idea."""
         answers = np.zeros(len(suspects), np.bool_)
         sources = {to_address(*ends) for ends in blamed.addresses(suspects[-8:], "src")}
-        for incident in self._book.incidents.values():
-            attack = incident.scope
-            if attack.dst and attack.dst in sources and incident.label != "manual":
-                shaped = blamed.look_like_answers(suspects) | (suspects["sport"] == attack.dport)
-                answers |= shaped & within(attack.dst, suspects, "src")
+        for victim in sources:
+            attacks = (each for each in self._book.against(victim) if each.label != "manual")
+            for dport in {each.scope.dport for each in attacks}:
+                shaped = blamed.look_like_answers(suspects) | (suspects["sport"] == dport)
+                answers |= shaped & within(victim, suspects, "src")
         return answers
 
     def _press(self, incident: Incident, suspects: Rows, weight: float) -> None:
@@ -199,6 +168,8 @@ class Policy:
             scope = blamed.narrowest_scope(source, own)
             if shared and _is_wide(scope) and evidence.packets < ev.WIDE_PACKETS:
                 return False
+            if source is None and packet_rate(own) < SLOWEST_CROWD:
+                continue
             most = "alert" if shared_service else self._most_to_do(label, evidence, own)
             settled &= not (label == "theft" and most == "alert")
             proven = source is not None and own["proven"].mean() >= blamed.NEARLY_ALL
@@ -250,7 +221,7 @@ class Policy:
             sources=busiest_sources(suspects),
             confidence=evidence.confidence,
             rate=packet_rate(suspects),
-            flow_images=self._tally.images(suspects["flow"]),
+            flow_images=self.flow_alerts.images(suspects["flow"]),
         )
 
     def _is_shared(self, ingress: Ingress, known: Rows) -> bool:

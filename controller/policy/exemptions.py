@@ -17,10 +17,11 @@ from detector.packets import TCP, UDP, Rows
 def exempt(entries: Sequence[Exemption], label: Label, rows: Rows, ingress: Ingress) -> Mask:
     """Which records or flows of one port are exempt, or are answers to an exempt source."""
     mask = np.zeros(len(rows), np.bool_)
+    are_flows = label in ("mutated", "unknown")  # which keep no MAC
     for entry in entries:
         for scope in _scopes(entry, label, ingress):
-            mask |= matches(scope, rows)
-        if entry.source and label not in ("mutated", "unknown"):
+            mask |= matches(replace(scope, src_mac=None) if are_flows else scope, rows)
+        if entry.source and not are_flows:
             # From a stranger, the same packets are a reflection attack on that source.
             known = rows["history"] & (KNOWN_SENDER | KNOWN_PAIR) != 0
             mask |= within(entry.source, rows, "dst") & look_like_answers(rows) & known

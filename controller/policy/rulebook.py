@@ -22,6 +22,7 @@ from controller.rules import (
     Rule,
     Scope,
 )
+from detector.packets import Address
 
 # Priorities. A rule that names its source outranks the peers let past an aggregate rule.
 AGGREGATE, NAMED, EXEMPT, MANUAL = 100, 300, 800, 900
@@ -48,10 +49,14 @@ class Rulebook:
         self.changes: list[Change] = []
         self.shed_alerts = 0
         self._ids = ids
+        self._index: dict[object, dict[int, Incident]] = {}  # by ingress, and by victim
         self._offences: OrderedDict[object, tuple[int, float]] = OrderedDict()
 
     def at(self, ingress: Ingress) -> list[Incident]:
-        return [each for each in self.incidents.values() if each.scope.ingress == ingress]
+        return list(self._index.get(ingress, {}).values())
+
+    def against(self, victim: Address) -> list[Incident]:
+        return list(self._index.get(victim, {}).values())
 
     def rules(self) -> list[Rule]:
         return [rule for each in self._ruled() for rule in (*each.passes, each.rule) if rule]
@@ -66,7 +71,7 @@ class Rulebook:
             return
         incident.active_at = incident.counted_at = now
         incident.ends_by = now + incident.lifetime_s
-        self.incidents[incident.id] = incident
+        self._enter(incident)
         self._install(incident)
         self.tell(incident)
 
@@ -79,7 +84,7 @@ class Rulebook:
             incident.id, incident.scope, action, MANUAL, now, "manual", incident.reason
         )
         incident.lifetime_s, incident.ends_by, incident.counted_at = MAX_LIFETIME_S, ends_by, now
-        self.incidents[incident.id] = incident
+        self._enter(incident)
         self._install(incident, now)
         self.tell(incident)
 
@@ -107,7 +112,7 @@ class Rulebook:
         incident.doubted = True  # we have not seen what earned it
         incident.lifetime_s = MAX_LIFETIME_S if manual else self._base_lifetime_s(incident)
         incident.ends_by = rule.expires_at
-        self.incidents[incident.id] = incident
+        self._enter(incident)
         self.tell(incident)
         if not manual and self._forbids(incident):
             incident.released = True
@@ -165,6 +170,10 @@ class Rulebook:
 
     def end(self, incident: Incident, now: float) -> None:
         del self.incidents[incident.id]
+        for key in (incident.scope.ingress, incident.scope.dst):
+            del self._index[key][incident.id]
+            if not self._index[key]:
+                del self._index[key]
         self._withdraw(incident)
         incident.ended_at = now
         if incident.rule and not incident.released:
@@ -173,6 +182,11 @@ class Rulebook:
             if len(self._offences) > REMEMBERED_OFFENDERS:
                 self._offences.popitem(last=False)
         self.tell(incident)
+
+    def _enter(self, incident: Incident) -> None:
+        self.incidents[incident.id] = incident
+        for key in (incident.scope.ingress, incident.scope.dst):
+            self._index.setdefault(key, {})[incident.id] = incident
 
     def _add_rules(self, incident: Incident, peers: Iterable[Scope], now: float) -> None:
         scope = incident.scope
@@ -193,7 +207,7 @@ class Rulebook:
         welcome = itertools.islice(peers, max(0, room - self.settings.caps.rules // 4))
         exempt = exemptions.passes(self.settings.allow, incident.label, scope)
         wanted = [(each, EXEMPT) for each in exempt] + [(each, priority + PASS) for each in welcome]
-        standing = {(rule.scope, rule.priority): rule for rule in self.rules()}
+        standing = {(rule.scope, rule.priority): rule for rule in self._passes_beside(incident)}
         incident.passes = [
             standing.get(place)
             or Rule(next(self._ids), place[0], Allow(), place[1], now, incident.label, "known peer")
@@ -219,7 +233,7 @@ class Rulebook:
             incident.rule = replace(incident.rule, expires_at=expires_at)
         # A second longer, so that a peer is never left facing the rule alone.
         outlast = incident.rule.expires_at + 1
-        latest = {rule.id: rule.expires_at for rule in self._passes_of_others(incident)}
+        latest = {rule.id: rule.expires_at for rule in self._passes_beside(incident)}
         incident.passes = [
             replace(rule, expires_at=max(outlast, latest.get(rule.id, 0)))
             for rule in incident.passes
@@ -230,13 +244,11 @@ class Rulebook:
 
     def _withdraw(self, incident: Incident) -> None:
         if incident.rule and (incident.enforced or incident.failure):
-            needed = {rule.id for rule in self._passes_of_others(incident)}
+            needed = {rule.id for rule in self._passes_beside(incident)}
             own = [rule for rule in incident.passes if rule.id not in needed]
             self.changes += map(Remove, (incident.rule, *own))
 
-    def _passes_of_others(self, incident: Incident) -> list[Rule]:
-        if not incident.passes:
-            return []
+    def _passes_beside(self, incident: Incident) -> list[Rule]:
         others = (each for each in self.at(incident.scope.ingress) if each is not incident)
         return [rule for each in others for rule in each.passes]
 

@@ -181,7 +181,7 @@ def test_a_heavy_benign_flow_is_counted_until_its_rate_jumps():
 def test_padding_is_an_alert_on_several_of_a_hosts_flows_and_never_a_rule(mutated, clean, alerts):
     s = scene()
     sensor_reports(s, seconds=(mutated + clean) / 2)
-    defence = defend(s)
+    defence = defend(s, PolicySettings(allow=[{"source": "10.9.9.9", "mac": "02:00:00:00:00:09"}]))
     heads = defence.engine.expire(np.inf).heads
     verdicts = np.zeros(len(heads), FLOW_VERDICT)
     verdicts["mutated"][:mutated] = verdicts["mutated_score"][:mutated] = 1
