@@ -13,7 +13,7 @@ from rich.progress import track
 
 from detector.bundle import FlowSettings
 from detector.mutations import MUTATIONS
-from detector.packets import Rows
+from detector.packets import MTU, Rows
 from models.flows import augment
 from models.flows.dataset import BENIGN, NO_DEVICE, images
 from models.flows.networks import Networks, compact_networks, paper_networks
@@ -21,7 +21,7 @@ from models.flows.prototypes import fit_prototypes
 
 # How many misses a false alarm costs the discriminator: on a known device, on other benign
 # traffic, and on an attack, where full-sized packets at a steady rate are as good as mutated.
-DEVICE_CAUTION, STRANGER_CAUTION, ATTACK_CAUTION = 2.0, 8.0, 0.5
+DEVICE_CAUTION, STRANGER_CAUTION, ATTACK_CAUTION = 2.0, 8.0, 0.25
 
 LOSSES = {
     "denoiser": "mean_squared_error",
@@ -168,6 +168,9 @@ def _varied_lesson(
     # A mutation can leave a flow as it was: Gaussian sizes, when all its sizes are equal.
     changed = (mutated["sizes"] != clean["sizes"]).any(axis=1)
     changed |= (np.abs(mutated["gaps_s"] - clean["gaps_s"]) > 1e-4).any(axis=1)
+    # Large pings and their echoes are all that a padded exchange could be mistaken for.
+    sizes = clean["sizes"]
+    changed |= np.isin(np.abs(sizes), (0, MTU)).all(axis=1) & (sizes < 0).any(axis=1)
     caution = np.where(clean["device"] == NO_DEVICE, STRANGER_CAUTION, DEVICE_CAUTION)
     caution[clean["attack"] != BENIGN] = ATTACK_CAUTION
     return seen, changed[:, None], np.where(changed, 1, caution)
