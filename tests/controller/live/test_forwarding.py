@@ -1,5 +1,6 @@
 import socket
 
+import dpkt
 import numpy as np
 import pytest
 
@@ -26,14 +27,41 @@ def port_of(lab, mac, vlan=0):
     return None
 
 
+def unanswered(targets):
+    lost = []
+    for target in targets:
+        with socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_ICMP) as wire:
+            wire.settimeout(3)
+            wire.connect((target, 0))
+            wire.send(bytes(dpkt.icmp.ICMP(type=8, data=bytes(60))))
+            try:
+                while dpkt.ip.IP(wire.recv(200)).icmp.type != 0:
+                    pass  # its own request to us
+            except TimeoutError:
+                lost.append(target)
+    return lost
+
+
+def ping_all(lab):
+    """As `pingall`, but 16 hosts at a time and without a process for each pair."""
+    lost = []
+    for first in range(0, len(lab.hosts), 16):
+        jobs = {
+            host.name: host.call(unanswered, [each.ip for each in lab.hosts if each is not host])
+            for host in lab.hosts[first : first + 16]
+        }
+        lost += [(name, target) for name, job in jobs.items() for target in job.result()]
+    return lost
+
+
 @pytest.mark.parametrize("size", [(6, 8), pytest.param((20, 60), marks=pytest.mark.long)], ids=str)
 @isolated
 def test_a_looped_mesh_loses_no_ping_to_a_cut_link_and_stops_a_flood_where_it_enters(size):
     with Lab(Mesh(*size), Manager()) as lab:
-        assert not lab.ping_all()
+        assert not ping_all(lab)
         lab.net.configLinkStatus("s1", "s2", "down")
         wait_for(lambda: pings(lab["h1"], lab["h2"].ip, 1), "a way round")
-        assert not lab.ping_all()
+        assert not ping_all(lab)
         assert pings(lab["h1"], lab["h2"].ip6) == 5
         assert not lab.rules()
         syn_flood(lab["h3"], lab["h6"])
