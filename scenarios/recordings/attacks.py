@@ -24,7 +24,7 @@ def _aim(take: Take, kind: str) -> tuple[Endpoint, int]:
     host, target = _victim(take)
     state = take.pick("open", "open", "closed", "silent")
     if state == "silent":
-        services.hide(host, None)
+        services.hide(host)
     elif state == "open" and kind == "udp":
         services.device_server(host)
         return target, take.pick(services.COAP, services.MEDIA)

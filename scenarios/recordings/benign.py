@@ -46,7 +46,7 @@ def reboot(take: Take) -> Jobs:
 def ping_polling(take: Take) -> Jobs:
     host, target = take.server()
     if take.index % 4 == 3:
-        services.hide(host, None)
+        services.hide(host)
     rate, payload = take.in_turn(FASTEST_POLL, take.between(5, 150), 100), take.pick(56, 56, 1400)
     return [everyday.ping(take.source, target, rate=rate, seconds=8, payload=payload)]
 
@@ -102,7 +102,7 @@ def server_down(take: Take) -> Jobs:
     host, target = take.server()
     state = take.in_turn("closed", "silent", "closed", "silent", "absent")
     if state == "silent":
-        services.hide(host, None)
+        services.hide(host)
     elif state == "absent":
         target = local(999, take.version)
     request = take.pick(clients.MQTT_PUBLISH, clients.MQTT_PUBLISH, clients.COAP_REPORT)

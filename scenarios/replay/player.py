@@ -47,7 +47,7 @@ class Drift:
 def play(lab: Lab, cast: Cast) -> Job[Drift]:
     hosts = [lab[name] for name in cast.hosts]
     for host in hosts:
-        services.hide(host, None)  # the trace holds the answers, so the kernel must add none
+        services.hide(host)  # the trace holds the answers, so the kernel must add none
     load_kernels()
     # One process sends for all the hosts, so that no answer can overtake its question.
     senders = [lab["internet"], *hosts]

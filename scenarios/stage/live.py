@@ -19,7 +19,7 @@ from scenarios.stage.outcome import Outcome, Passage, SeenRule
 from scenarios.traffic import clients, services
 from scenarios.traffic.clients import Attempt
 from scenarios.traffic.frames import load_kernels
-from scenarios.traffic.monitor import ENTERED, Monitor
+from scenarios.traffic.monitor import ENTERED, MOST_PACKETS, Monitor
 from scenarios.traffic.recipe import Endpoint, at, finish
 from topologies import addresses
 from topologies.lab.isolation import Job, isolated
@@ -41,7 +41,7 @@ class Stage:
 
     def __init__(self, lab: Lab, *, watch: bool = True) -> None:
         self.lab = lab
-        self._monitor = Monitor(lab, *([] if watch else [0]))
+        self._monitor = Monitor(lab, MOST_PACKETS if watch else 0)
         self._began = time.time()
         self._attacks: list[Callable[[Packets], Mask]] = []
         self._clients: list[Job[list[Attempt]]] = []

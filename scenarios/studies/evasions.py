@@ -89,18 +89,22 @@ def dhcp() -> str:
 
 
 def _newcomers(place: str) -> str:
-    """Clients that were never seen before connect to the flooded service, by the flood's port."""
+    """100 new connections go to the flooded service, by the flood's own port."""
 
     def play(stage: Stage) -> None:
         lab, server = stage.lab, stage.lab["server"]
         services.device_server(server)
+        client = lab[place if place == "internet" else f"{place}2"]
+        # The port has had ordinary traffic, which shows that it is shared.
+        regulars = [remote(number) for number in range(200, 208)] if place == "internet" else 1
+        clients.ask(client, at(server), clients.MODBUS_READ, rate=2, seconds=15, clients=regulars)
+        stage.pause(2)
         if place == "guest":
             attacks.hping(lab["guest1"], at(server), "syn", rate=2_000, count=30_000, port=502)
         else:
             bot = lab["wifi1" if place == "wifi" else place]
             flood(bot, at(server), Flood("syn", 2_000, 30_000, services.MODBUS, sources=FORGED[4]))
         wait_for(lab.rules, "a rule")
-        client = lab[place if place == "internet" else f"{place}2"]
         addresses = [remote(number) for number in range(1, 101)] if place == "internet" else 100
         stage.clients(
             clients.ask(
@@ -108,6 +112,7 @@ def _newcomers(place: str) -> str:
                 rate=0.125,
                 seconds=8,
                 clients=addresses,
+                reconnect=True,
                 timeout_s=3.5,
             )
         )

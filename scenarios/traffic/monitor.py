@@ -17,7 +17,7 @@ ENTERED, LEFT = 0, 1
 ETH_P_ALL, SO_RCVBUFFORCE, SO_TIMESTAMPNS = 3, 33, 35
 SNAP_BYTES = 128
 BUFFER_BYTES = 1 << 28
-MOST_PACKETS = 2_000_000
+MOST_PACKETS = 5_000_000  # the longest replay, seen entering and leaving
 TIMESPEC = struct.Struct("ll")
 
 

@@ -16,8 +16,6 @@ from topologies.lab.manager import wait_for
 from topologies.nodes import Host
 
 DNS, HTTP, MODBUS, MQTT, MEDIA, IPERF, COAP, UPLOAD = 53, 80, 502, 1883, 5004, 5201, 5683, 8443
-CLOSED, SILENT = 81, 82
-"""A port that refuses, and one that `hide` makes say nothing."""
 PAGE_BYTES = {"index.html": 600, "small": 4_000, "medium": 40_000, "large": 40_000_000}
 READ_REGISTERS = 3
 
@@ -83,11 +81,10 @@ def serve(host: Host, port: int) -> None:
     servers.get(port, device_server)(host)
 
 
-def hide(host: Host, port: int | None = SILENT) -> None:
-    """Drop what comes to one port, or everything but neighbour discovery, as a firewall does."""
+def hide(host: Host) -> None:
+    """Drop all that comes to the host but neighbour discovery, as a firewall does."""
     spared = "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } accept;"
-    rule = f"th dport {port} drop;" if port else f"{spared} drop;"
-    chain = f"type filter hook input priority filter; {rule}"
+    chain = f"type filter hook input priority filter; {spared} drop;"
     host.run("nft", "-f", "-", stdin=f"table inet firewall {{ chain in {{ {chain} }}; }}")
 
 

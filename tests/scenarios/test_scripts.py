@@ -11,9 +11,16 @@ from click.testing import CliRunner
 from floodwall.main import main
 
 SCRIPTS = Path(__file__).parents[2] / "scenarios"
-QUICK = ["botiot_replay", "distributed_flood", "flash_crowd", "scan"]
-# Other tests in `make test` play the same traffic as these.
-LONG = ["forged_flood", "iot_replay", "mutated_attack", "private_padding", "slow_dos"]
+QUICK = ["distributed_flood", "flash_crowd", "scan"]
+# Other tests in `make test` play traffic like that of these.
+LONG = [
+    "botiot_replay",
+    "forged_flood",
+    "iot_replay",
+    "mutated_attack",
+    "private_padding",
+    "slow_dos",
+]
 BROKEN = """
 from scenarios.stage import expectations as expect
 from scenarios.stage.scenario import Scenario, main

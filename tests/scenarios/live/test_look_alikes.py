@@ -55,7 +55,7 @@ def browsers_behind_nat(lab, client, server):
 
 
 def server_down(lab, client, server):
-    services.hide(client, None)
+    services.hide(client)
     retries = [
         clients.ask(device, at(down), clients.MQTT_PUBLISH, rate=1, seconds=4, timeout_s=1.5)
         for device in lab.named("device")
