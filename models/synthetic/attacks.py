@@ -45,11 +45,13 @@ def bots(s: Scene, count: int = 1) -> Array:
     return hosts
 
 
-def provoke(s: Scene, flows: Flows, payload: Any, flags: int, forged: bool) -> None:
+def provoke(
+    s: Scene, flows: Flows, payload: Any, flags: int, forged: bool, may_refuse: bool = True
+) -> None:
     """Send the packets, and let the victim react as one of many stacks would."""
     s.send(flows, payload, flags)
     heard, _ = s.some(flows, s.pick(1, 1, s.spread(0.05, 1)))
-    reaction = s.pick("silent", "refuses", "answers")
+    reaction = s.pick("silent", "refuses" if may_refuse else "silent", "answers", "answers")
     if reaction == "silent" or (flags == RST and flows.protocol == TCP):
         return
     if flows.protocol == ICMP:
@@ -72,14 +74,16 @@ def junk(s: Scene, count: int, protocol: int) -> Array:
 def forged_flood(s: Scene) -> None:
     s.tag, count = DOS, s.whole(200, 900)
     protocol, flags = s.pick(*SYNS, *PROBES, (TCP, RST), (ICMP, ECHO_REQUEST), (GRE, 0))
-    rate = s.pick(s.spread(10, 100), s.spread(100, 5000), s.spread(1000, 300_000))
+    # A trickle hurts only by holding connections half open, or unseen by us.
+    slow = s.spread(150, 500) if protocol == UDP else s.spread(10, 150)
+    rate = s.pick(slow, s.spread(150, 5000), s.spread(1000, 300_000))
     pool = s.strangers(s.pick(count, count, count, s.whole(64, 1000)) if rate > 300 else count)
     sport = s.pick(None, None, s.rng.integers(1024, 65536, count), 5000)
     dport = s.pick(None, None, None, None, DNS, s.ports(count))
     flows = s.flows(
         protocol, s.rng.permutation(pool), SERVER, s.arrivals(count, rate), sport, dport
     )
-    provoke(s, flows, junk(s, count, protocol), flags, forged=True)
+    provoke(s, flows, junk(s, count, protocol), flags, forged=True, may_refuse=rate > 150)
 
 
 def direct_flood(s: Scene) -> None:
@@ -93,6 +97,20 @@ def direct_flood(s: Scene) -> None:
         s.ask(flows, s.sizes(count, 20, 80), s.sizes(count, 20, FULL))
     else:
         provoke(s, flows, junk(s, count, protocol), flags, forged=False)
+
+
+def cycling_flood(s: Scene) -> None:
+    """Source ports in turn, so that many flows each go on at a modest rate."""
+    s.tag, count = DOS, s.whole(600, 2000)
+    protocol, flags = s.pick((UDP, 0), (UDP, 0), (TCP, SYN), (TCP, ACK))
+    starts = s.arrivals(count, s.pick(s.spread(80, 500), s.spread(80, 10_000)))
+    ports = s.ports(s.whole(24, 300))
+    if s.chance(0.5):  # the ports in use move on as it goes
+        ports = (
+            ports[0] + np.arange(count) // s.whole(3, 12) + s.rng.integers(len(ports), size=count)
+        )
+    flows = s.flows(protocol, bots(s), SERVER, starts, ports)
+    provoke(s, flows, junk(s, count, protocol), flags, forged=False)
 
 
 def narrow_flood(s: Scene) -> None:
@@ -118,9 +136,8 @@ def narrow_flood(s: Scene) -> None:
     if protocol == TCP:
         least = 500 if flags == ACK else 20
     else:
-        least = (
-            60 if payload.max() < 2 else 500 if payload.mean() < 300 or protocol == ICMP else 900
-        )
+        least = 500 if protocol == ICMP else 1800 if acquainted else 900
+        least = 60 if payload.max() < 2 else least  # nothing sends a stream of empty packets
     rate = s.pick(s.spread(least, 5 * least), s.spread(least, 50_000))
     s.may_shape = False
     s.may_pad = flags == SYN or (rate > 900 and not acquainted)
@@ -163,6 +180,26 @@ def request_flood(s: Scene) -> None:
     flows = s.flows(TCP, src, SERVER, s.arrivals(count, s.spread(300, 10_000) * len(src)))
     answer = s.pick(None, s.spread(4, FULL), s.spread(4, FULL))
     s.close(s.ask(s.connect(flows), s.sizes(count, 12, 600), answer, s.chance(0.5)))
+
+
+def wave_flood(s: Scene) -> None:
+    """Many threads that each connect, ask and close, again and again. One wave is a reconnection."""
+    src, threads, request, answer = bots(s), s.whole(40, 300), s.spread(8, 300), s.spread(4, FULL)
+    s.client_s = min(s.client_s, 0.003)
+    period_s, dport, acks = (
+        s.spread(0.15, min(2, threads / 40)),
+        s.rng.integers(80, 1024),
+        s.chance(0.5),
+    )
+    for wave in range(max(3, 600 // threads)):
+        count = round(threads * s.rng.uniform(0.7, 1.3))
+        starts = wave * period_s + s.arrivals(count, s.spread(2000, 50_000))
+        lost, flows = s.some(s.flows(TCP, src, SERVER, starts, dport=dport), s.pick(0, 0.1, 0.3))
+        s.send(lost, flags=SYN)
+        for turn in (flows, lost.after(1.0)):
+            turn = s.connect(turn).after(s.spread(1e-4, period_s / 4, len(turn)))
+            s.close(s.ask(turn, request, answer, acks))
+        s.tag = DOS
 
 
 def query_flood(s: Scene) -> None:
@@ -235,14 +272,16 @@ def tunnel(s: Scene) -> None:
 
 
 SCENES: dict[Callable[[Scene], None], int] = {
-    forged_flood: 6,
+    forged_flood: 8,
     direct_flood: 4,
+    cycling_flood: 2,
     narrow_flood: 6,
     reflection: 3,
     request_flood: 1,
+    wave_flood: 2,
     query_flood: 5,
     slow_exhaustion: 2,
     scan: 4,
-    tunnel: 1,
+    tunnel: 2,
 }
 """Each with how often it is drawn."""

@@ -8,6 +8,8 @@ from detector.packets import ACK, FIRST_FRAGMENT, ICMP, LATER_FRAGMENT, RST, SYN
 from models.synthetic.scene import BUDGET, FULL, MULTICAST, SERVER, UNREACHABLE, Flows, Scene
 
 DNS = 53
+IN_FLIGHT = 20
+"""A sender starts slowly, so no long run of its first packets goes unanswered."""
 
 
 def polling(s: Scene) -> None:
@@ -22,6 +24,26 @@ def polling(s: Scene) -> None:
     requests = s.sizes(len(polls), *s.pick((8, 64), (8, 300), (8, FULL)))
     answers = requests if protocol == ICMP else s.sizes(len(polls), 4, s.pick(64, FULL))
     s.ask(polls, requests, answers if s.chance(0.75) else None, acks=s.chance(0.4))
+
+
+def pipelining(s: Scene) -> None:
+    """Bursts of small requests that do not wait for answers: HTTP/2 pages, a flushed backlog."""
+    flows = s.flows(TCP, s.clients(1), SERVER, np.zeros(s.whole(1, 6)))
+    flows = s.ask(s.connect(flows), 500, FULL) if s.chance(0.6) else flows
+    answer, acks = s.pick(None, 60, FULL, FULL), s.chance(0.5)
+    for _ in range(s.whole(2, 6)):
+        flows = flows.after(s.spread(2, 30))
+        burst = s.repeat(flows, 1 + s.whole(10, 250) // len(flows), s.spread(50, 5000))
+        requests = s.sizes(len(burst), 30, 300)
+        s.ask(burst, requests, answer and s.sizes(len(burst), 4, answer), acks)
+
+
+def reopening(s: Scene) -> None:
+    """A poller that opens a connection for each request, one after the other."""
+    rate, count = s.pick(s.spread(1, 200), s.spread(40, 200)), s.whole(100, 700)
+    s.client_s, s.server_s = (min(each, 1 / rate) for each in (s.client_s, s.server_s))
+    flows = s.flows(TCP, s.clients(1), SERVER, s.rng.normal(1, 0.2, count).cumsum() / rate)
+    s.close(s.ask(s.connect(flows), s.spread(8, 300), s.spread(4, FULL), s.chance(0.5)))
 
 
 def fleet(s: Scene) -> None:
@@ -45,21 +67,24 @@ def fleet(s: Scene) -> None:
 def stream(s: Scene) -> None:
     """Voice, video and iperf over UDP. Only a fast stream needs an exchange beside it."""
     flows = s.flows(UDP, s.clients(1), SERVER, np.zeros(s.pick(1, 1, 1, 2, 4)))
-    style = s.pick("voice", "video", "negotiated", "negotiated", "negotiated", "tunnel")
+    style = s.pick(
+        "voice", "voice", "video", "negotiated", "negotiated", "negotiated", "tunnel", "cyclic"
+    )
     rate, low, high = {
-        "voice": (s.spread(10, 120), 20, 400),
+        "voice": (s.spread(10, 100) * len(flows), 20, 400),
         "video": (s.spread(30, 600), 400, FULL),
         "negotiated": (s.spread(100, 20_000), s.pick(500, 1200, 1400), 1472),
+        "cyclic": (s.spread(100, 1100), 6, 500),  # industrial I/O
         "tunnel": (s.spread(100, 20_000), 40, FULL),
     }[style]
-    if style == "negotiated" or s.chance(0.3):
+    if style in ("negotiated", "cyclic") or s.chance(0.3):
         s.acquaint(flows.src)
     if s.chance(0.6):
         flows = s.ask(flows, s.spread(4, 200), s.spread(4, 200))
     sent = s.repeat(flows, s.whole(300, BUDGET) // len(flows), rate / len(flows))
     if style == "tunnel":  # QUIC or a VPN: full packets one way, small ones the other
         big, small, upload = s.spread(1100, FULL), s.spread(20, 120), s.chance(0.5)
-        answers = sent[:: s.whole(1, 16)]
+        answers, s.server_s = sent[:: s.whole(1, 16)], min(s.server_s, IN_FLIGHT / rate)
         s.send(sent if upload else answers, big if upload else small)
         s.reply(answers if upload else sent, small if upload else big)
     elif style != "voice" and s.chance(0.15):
@@ -86,6 +111,9 @@ def transfer(s: Scene) -> None:
         flows = s.ask(s.connect(flows), s.spread(30, 600), s.pick(None, s.spread(30, FULL)))
     flows = flows.after(flows.clock.max() - flows.clock)
     rate = s.spread(30, 80_000) if count < 8 else s.spread(500, 80_000)
+    s.client_s, s.server_s = (
+        min(each, count * IN_FLIGHT / rate) for each in (s.client_s, s.server_s)
+    )
     data = s.repeat(flows, s.pick(BUDGET, 2 * BUDGET) // count, rate / count)
     acks = data[:: s.pick(1, 2, 2, 2, s.whole(3, 45))]
     sizes = np.where(
@@ -134,7 +162,7 @@ def reconnection(s: Scene) -> None:
         s.ask(wave, s.spread(12, 300))
         wave = s.reply(wave.after(s.spread(1e-4, 0.5)), s.spread(4, 600), ACK)
         s.send(wave, 0, ACK)
-        for _ in range(s.whole(1, 4)):
+        for _ in range(s.pick(0, s.whole(1, 4), s.whole(1, 4))):
             wave = s.ask(wave.after(s.spread(1e-3, 10)), s.spread(2, 100), s.pick(None, 4), True)
         if s.chance(0.5):
             s.close(wave)
@@ -202,6 +230,33 @@ def retrying(s: Scene) -> None:
             s.send(tries.after(delay_s), flags=SYN)
 
 
+def routed(s: Scene) -> None:
+    """A fleet behind a router, which we have never heard from, at up to 80 new flows a second."""
+    count, protocol, refused = s.whole(40, 400), s.pick(TCP, TCP, UDP), s.chance(0.5)
+    period_s = count / s.spread(5, 80 if refused or protocol == UDP else 50)
+    starts = s.arrivals(count, count / period_s)
+    tries = np.concatenate([starts + turn * period_s for turn in range(1 + 500 // count)])
+    sport = s.pick(None, s.ports(count)) if protocol == UDP else None
+    flows = s.flows(protocol, s.strangers(count), SERVER, tries, sport)
+    if protocol == UDP:
+        s.send(flows, s.sizes(len(flows), 10, 300))
+    else:  # a real stack sends its SYN again, which a forger does not
+        for delay_s in (0,) if refused else (0, 1, 3, 7)[: s.pick(2, 3, 4)]:
+            s.send(flows.after(delay_s), flags=SYN)
+    if refused:
+        s.refuse(flows)
+
+
+def health_checks(s: Scene) -> None:
+    """A balancer that opens a connection to each of its servers and resets it at once."""
+    count = s.whole(1, 100)
+    servers = s.flows(TCP, s.clients(1), SERVER + np.arange(count), np.zeros(count))
+    rounds = s.repeat(servers, 3 + 300 // count, s.spread(0.1, 2))
+    checks = s.flows(TCP, rounds.src, rounds.dst, rounds.clock)
+    s.send(checks, flags=SYN)
+    s.send(s.reply(checks, flags=SYN | ACK), flags=s.pick(RST, RST | ACK))
+
+
 def discovery(s: Scene) -> None:
     """Hosts that look for each other."""
     count = s.whole(16, 120)
@@ -262,6 +317,8 @@ def backscatter(s: Scene) -> None:
 
 SCENES: dict[Callable[[Scene], None], int] = {
     polling: 5,
+    pipelining: 3,
+    reopening: 2,
     fleet: 4,
     stream: 5,
     transfer: 5,
@@ -270,6 +327,8 @@ SCENES: dict[Callable[[Scene], None], int] = {
     crowd: 2,
     lookups: 2,
     retrying: 5,
+    routed: 3,
+    health_checks: 1,
     discovery: 4,
     backscatter: 2,
 }

@@ -4,11 +4,12 @@ import numpy as np
 
 from controller.matching import Mask
 from detector.mutations import MUTATIONS, mutate_packets
-from detector.packets import TCP, UDP, Packets, join
+from detector.packets import ARP, SYN, TCP, UDP, Packets, join
 
 BUSY_RATE = 3000
 """Packets a second above which the tap may begin to lose some."""
 MUTATED_SHARE = 0.4
+CROWD = 16
 GAUSSIAN = (6, 9)
 """These mutations keep a flow's mean size and rate, and so what it is."""
 
@@ -18,6 +19,8 @@ def distort(
 ) -> Packets:
     """Maybe a mutation, of the `senders`' packets or of all, and then the tap's own faults."""
     if rng.random() < MUTATED_SHARE:
+        # Shaping holds back handshakes. A whole crowd of strangers does not do that.
+        may_shape &= packets["tag"].any() or _strangers(packets[:2000]) < CROWD
         allowed = [
             number
             for number, mutation in MUTATIONS.items()
@@ -26,10 +29,15 @@ def distort(
         ]
         where = senders if rng.random() < 0.6 else None
         packets = mutate_packets(packets, int(rng.choice(allowed)), rng, where, varied=True)
-    for fault, chance in ((counted, 0.25), (lossy, 0.3), (jittered, 0.5)):
+    for fault, chance in ((without_acks, 0.04), (counted, 0.25), (lossy, 0.3), (jittered, 0.5)):
         if rng.random() < chance and len(packets) > 100:
             packets = fault(packets, rng)
     return packets
+
+
+def _strangers(packets: Packets) -> int:
+    announced = packets["src_lo"][packets["ethertype"] == ARP]
+    return len(np.setdiff1d(packets["src_lo"][packets["flags"] == SYN], announced))
 
 
 def in_order(*parts: Packets) -> Packets:
@@ -47,6 +55,12 @@ def jittered(packets: Packets, rng: np.random.Generator) -> Packets:
         times = np.where(held, steps * step_s, times)
     packets["time"] = packets["time"][0] + np.maximum.accumulate(times)
     return packets
+
+
+def without_acks(packets: Packets, rng: np.random.Generator) -> Packets:
+    """A capture filter kept only the TCP packets that carry data."""
+    bare = (packets["protocol"] == TCP) & (packets["size"] == packets["header"])
+    return packets if bare.mean() > 0.6 or packets["tag"].any() else packets[~bare]
 
 
 def lossy(packets: Packets, rng: np.random.Generator) -> Packets:

@@ -39,7 +39,7 @@ class Plan:
         return replace(self, **counts)
 
 
-FRESH = Plan(scenes=14_000, rounds=4, steps=16_000, learning_rate=4e-3)
+FRESH = Plan(scenes=24_000, rounds=4, steps=18_000, learning_rate=4e-3)
 FINE_TUNING = Plan(scenes=6_000, rounds=8, steps=3_000, learning_rate=8e-4)
 """The scenes keep the attacks in mind while the network learns a new network's benign traffic."""
 
