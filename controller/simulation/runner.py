@@ -155,8 +155,10 @@ class Simulation:
         if now < self._polled_at + POLL_S:
             return
         # After a silence, the packets that were counted came within a second of the last reading.
+        entries = self.switch.entries
         for moment in dict.fromkeys((min(now, self._polled_at + POLL_S), now)):
-            for rule_id, entry in self.switch.entries.items():
+            for rule_id in entries.keys() & self.defence.incidents.keys():
+                entry = entries[rule_id]
                 self.defence.counted(rule_id, entry.packets, entry.size, moment)
             self.defence.renew(moment)
         self._polled_at = now
