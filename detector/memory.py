@@ -1,6 +1,7 @@
 """Give back the memory that only a process's start needed."""
 
 import ctypes
+import gc
 import mmap
 import re
 import sys
@@ -16,6 +17,8 @@ def trim() -> None:
 
     LLVM alone leaves 70 MB resident after it has linked the kernels, and never runs again.
     """
+    gc.collect()
+    gc.freeze()  # or each full collection would walk every module, while packets wait
     if sys.platform != "linux":
         return
     madvise = ctypes.CDLL(None).madvise

@@ -26,7 +26,7 @@ from topologies.networks import Star
 
 RATES = (500, 2_000, 20_000)
 FLOOD_S = 3.0
-TIMED_FLOODS, TIMED_S = 20, 0.5
+TIMED_FLOODS, TIMED_S = 15, 0.5
 """Short floods, so that there are enough times to rule for a 95th percentile."""
 PAUSE_S = 0.3  # with it, the floods begin in different phases of FastNetMon's second
 FIRST_VICTIM = 100

@@ -21,7 +21,7 @@ from topologies.lab.network import Lab
 from topologies.networks import Star, numbered
 from topologies.nodes import Host
 
-TRANSFER_S = 3
+TRANSFER_S = 2
 GROUP = 6
 """Hosts. Each pair of them exchanges its very first packet once."""
 FLOOD = Flood("syn", 5_000, 100_000, services.MODBUS, sources=FORGED[4])

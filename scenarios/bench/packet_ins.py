@@ -24,7 +24,7 @@ PACKETS, BASELINE_PACKETS = 500 * STEP, 25 * STEP
 HOSTS = 128  # the last two are the hidden attack's
 HIDDEN_EVERY = 200
 PROMPT_S = 0.2
-FIRST_SHARE, STEP_DOWN, MOST_FAILURES = 0.95, 0.88, 12
+FIRST_SHARE, STEP_DOWN, MOST_FAILURES = 0.95, 0.87, 9
 CASES = (
     *((mix, switches) for mix in (mixes.IOT, mixes.FLOOD) for switches in (1, 64)),
     (mixes.EVERYDAY, 64),
@@ -58,7 +58,8 @@ def measure(setup: Setup) -> Iterator[Figure]:
         )
         flat_out = ours(load, float("inf"))
         offered = FIRST_SHARE * flat_out.rate * flat_out.judged / (flat_out.judged + flat_out.shed)
-        runs, failures = [], 0
+        runs: list[Run] = []
+        failures = 0
         while len(runs) < setup.runs:
             run = ours(load, offered)
             if run.clean or failures >= MOST_FAILURES or setup.quick:

@@ -25,7 +25,8 @@ def measure(setup: Setup) -> Iterator[Figure]:
     for mix in (mixes.IOT,) if setup.quick else (mixes.IOT, mixes.EVERYDAY, mixes.ATTACKS):
         write_packets(capture, mixes.in_turn(mix, setup.captures, count))
         figure = Figure(f"{mix}, {count:,} packets", "packets/CPU-s", "nfstream", at_least=3)
-        for _ in range(setup.runs):
+        # The attacks' many flows take nfstream a minute.
+        for _ in range(1 if mix == mixes.ATTACKS else setup.runs):
             ours, theirs = floodwall("scan", "--json", capture), python("-c", NFSTREAM, capture)
             figure.add(count / ours.cpu_s, count / theirs.cpu_s)
             figure.details["packets in nfstream's flows"] = int(theirs.output)
