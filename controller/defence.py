@@ -118,7 +118,7 @@ class Defence:
         self.mutated_flows += int(verdicts["mutated"].sum())
         if len(notable := np.flatnonzero(heads["mutated"] | (heads["attack"] != BENIGN))):
             self.engine.restore(heads[notable], *sizes_and_gaps(verdicts["denoised"][notable]))
-        self._policy.on_flows(heads, verdicts, now)
+        self._policy.flow_alerts.add(heads, verdicts, now)
         self._vote(heads, verdicts)
 
     def conclude_windows(self, windows: Rows, verdicts: Rows, now: float) -> None:
