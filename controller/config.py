@@ -107,8 +107,10 @@ def describe(error: ValidationError, model: type[BaseModel]) -> str:
         if name in places:
             return f"{key}: unknown key here; it belongs {places[name]}"
         return f"{key}: unknown key" + (f"; did you mean {near[0]}?" if near else "")
-    if not isinstance(first["input"], dict):
-        fault += f" (found {first['input']!r:.60})"
+    if first["type"] in ("frozen_set_type", "tuple_type"):
+        fault = "should be a list, in [brackets]"
+    if not isinstance(found := first["input"], dict):
+        fault += f" (found {str(found) if isinstance(found, Path) else found!r:.60})"
     return f"{key}: {fault}" if key else fault
 
 
@@ -132,5 +134,5 @@ def _normalised(value: Any, key: str, path: Path) -> Any:
     if isinstance(value, list):
         return [_normalised(item, key, path) for item in value]
     if isinstance(value, str) and key in PATH_KEYS:
-        return path.absolute().parent / Path(value).expanduser()
+        return path.absolute().parent / os.path.expanduser(value)  # noqa: PTH111
     return value.strip().lower() if isinstance(value, str) and key in WORD_KEYS else value

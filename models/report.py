@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+from controller.scanning.flow_table import inert
 
 
 class Report:
@@ -19,7 +19,7 @@ class Report:
 
     def table(self, name: str, title: str, table: pd.DataFrame, show: bool = True) -> None:
         """Write NAME.csv and NAME.md, without the index, and print the table."""
-        table.map(_inert).to_csv(self.folder / f"{name}.csv", index=False)
+        table.map(inert).to_csv(self.folder / f"{name}.csv", index=False)
         header = [str(column) for column in table.columns]
         rows = [[_cell(value) for value in row] for row in table.itertuples(index=False)]
         lines = [
@@ -39,11 +39,6 @@ class Report:
         """Write NAME.pdf and NAME.png."""
         for suffix in ("pdf", "png"):
             figure.savefig(self.folder / f"{name}.{suffix}", bbox_inches="tight", dpi=110)
-
-
-def _inert(value: object) -> object:
-    """Keep a spreadsheet from running a file or device name as a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
 
 
 def _cell(value: object) -> str:

@@ -59,6 +59,8 @@ class Runtime:
         self.pool = pool
         self.defence.reconfigure(loaded, config.policy, time.time())
         self.network.context.settings = config.network
+        for dpid in self._datapaths.keys() - (config.network.datapaths or self._datapaths.keys()):
+            self._datapaths[dpid].socket.hang_up()
         self.network.topology.changed.update(self.network.switches)
         self.push()
 

@@ -37,6 +37,7 @@ REMEMBERED_S, REMEMBERED_OFFENDERS = 3600.0, 4096
 MAX_DOUBLINGS = 4
 MAX_ALERTS = 256
 ALERT_S = 300.0
+RETRY_S = 10.0  # for a manual rule that the switch refused
 CAPPED = "; no rule, because the cap on rules is reached"
 
 
@@ -160,7 +161,11 @@ class Rulebook:
             halfway = incident.ends_by - incident.lifetime_s / 2
             if incident.label == "manual":
                 assert incident.rule
-                if incident.rule.expires_at < min(incident.ends_by, now + incident.lifetime_s / 2):
+                due = incident.rule.expires_at < min(
+                    incident.ends_by, now + incident.lifetime_s / 2
+                )
+                if due or (incident.failure and now > incident.active_at + RETRY_S):
+                    incident.active_at = now
                     self._install(incident, now)
             elif halfway <= incident.active_at and now < incident.ends_by:
                 incident.ends_by = now + incident.lifetime_s

@@ -1,15 +1,25 @@
 """What an operator may change about the policy. The defaults are meant to be left alone."""
 
+from ipaddress import ip_network
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, IPvAnyNetwork, model_validator
 
-from controller.rules import Ingress
+from controller.rules import Ingress, Network
 
 AttackLabel = Literal["dos", "ddos", "scan", "theft"]
 Label = Literal["dos", "ddos", "scan", "theft", "mutated", "unknown", "manual"]
 ActionName = Literal["drop", "limit", "alert"]
 MAX_LIFETIME_S = 3600
+
+
+def _hosts(value: object) -> Network:
+    if "%" in str(value):
+        raise ValueError("leave out the %zone: a switch knows nothing of it")
+    return ip_network(str(value))
+
+
+Hosts = Annotated[IPvAnyNetwork, BeforeValidator(_hosts)]
 
 
 class Section(BaseModel):
@@ -28,8 +38,8 @@ class Port(Section):
 class Exemption(Section):
     """Traffic that no detected incident may touch. Each key that is given narrows it."""
 
-    source: IPvAnyNetwork | None = None
-    destination: IPvAnyNetwork | None = None
+    source: Hosts | None = None
+    destination: Hosts | None = None
     labels: frozenset[Label] | None = None
     ingress: Port | None = None
     service: Annotated[int, Field(ge=1, lt=1 << 16)] | None = None

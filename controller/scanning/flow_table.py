@@ -17,9 +17,15 @@ COLUMNS = ("file", "src", "sport", "dst", "dport", "protocol", "packets", *VERDI
 FLOW_FIELDS = ("src_hi", "src_lo", "sport", "dst_hi", "dst_lo", "dport", "protocol", "packets")
 
 
+def inert(value: object) -> object:
+    """Keep a spreadsheet from running a file or device name as a formula."""
+    is_formula = isinstance(value, str) and len(value) > 1 and value[0] in "=+-@\t\r"
+    return f"'{value}" if is_formula else value
+
+
 class FlowTable:
     def __init__(self, file: TextIO, devices: Sequence[str]) -> None:
-        self._devices = devices
+        self._devices = [inert(device) for device in devices]
         self._writer = csv.writer(file, lineterminator="\n")
         self._writer.writerow(COLUMNS)
 
@@ -28,7 +34,7 @@ class FlowTable:
         flow = {name: flows[name][order].tolist() for name in FLOW_FIELDS}
         verdict = {name: verdicts[name][order].tolist() for name in VERDICT_COLUMNS}
         columns = (
-            repeat(capture, len(flows)),
+            repeat(inert(capture), len(flows)),
             map(_address, flow["src_hi"], flow["src_lo"]),
             flow["sport"],
             map(_address, flow["dst_hi"], flow["dst_lo"]),

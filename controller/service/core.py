@@ -55,7 +55,7 @@ class Service:
             log.error("Reload refused, so nothing has changed: %s", error)
             return
         if _listeners(config) != _listeners(self.config):
-            log.warning("Changes to [api], and to where switches connect, wait for a restart")
+            log.warning("Changes to [api], `standby` and where switches connect wait for a restart")
         self.config, self.reload_error = config, None
         format_logs(config.log)
         log.info("Reloaded the config and the bundle; the mode is %s", config.mode)
@@ -128,4 +128,5 @@ class Service:
 
 
 def _listeners(config: Config) -> object:
-    return config.api, config.network.listen, config.network.port, config.network.tls
+    network = config.network
+    return config.api, network.listen, network.port, network.tls, network.standby

@@ -6,12 +6,11 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     Field,
-    IPvAnyNetwork,
     RootModel,
     model_validator,
 )
 
-from controller.policy.settings import Label, Section
+from controller.policy.settings import Hosts, Label, Section
 from controller.service.incidents import IncidentView
 
 MAX_ID = (1 << 63) - 1
@@ -100,8 +99,8 @@ class RuleView(BaseModel):
 class NewRule(Section):
     """Without `dpid` and `port`: at the source's own port if that is known, else at every edge."""
 
-    src: IPvAnyNetwork | None = None
-    dst: IPvAnyNetwork | None = None
+    src: Hosts | None = None
+    dst: Hosts | None = None
     protocol: Annotated[Literal["tcp", "udp", "icmp", "icmpv6"] | None, Lower] = None
     sport: ServicePort | None = None
     dport: ServicePort | None = None
@@ -113,8 +112,10 @@ class NewRule(Section):
 
     @model_validator(mode="after")
     def _fits_a_switch(self) -> Self:
-        if len({hosts.version for hosts in (self.src, self.dst) if hosts}) != 1:
+        if len(versions := {hosts.version for hosts in (self.src, self.dst) if hosts}) != 1:
             raise ValueError("give a source, a destination, or both in one IP version")
+        if (self.protocol, *versions) in (("icmp", 6), ("icmpv6", 4)):
+            raise ValueError("the protocol icmp goes with IPv4 addresses, and icmpv6 with IPv6")
         if (self.sport, self.dport) != (None, None) and self.protocol not in ("tcp", "udp"):
             raise ValueError("a source or destination port needs the protocol tcp or udp")
         if (self.dpid is None) != (self.port is None):

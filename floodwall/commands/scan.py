@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 LISTED_INCIDENTS = 40
+CAPTURE_SUFFIXES = {".pcap", ".pcapng", ".cap", ".gz"}
 
 
 @click.command()
@@ -52,6 +53,9 @@ def command(
     if bundle_path or config.bundle:
         bundle.check()
     passed_paths = [passed and passed / f"{number + 1}.pcap" for number in range(len(captures))]
+    for report in (flows, html):
+        if report and report.suffix.lower() in CAPTURE_SUFFIXES:
+            raise InputError(f"{report} is named like a capture: give the report a name of its own")
     _make_room([path for path in (*passed_paths, flows, html) if path], captures)
 
     reported, unreadable = [], False

@@ -66,8 +66,9 @@ def cast(traces: Sequence[Packets], topology: Network, most_hosts: int = HOSTS) 
 
 def _to_a_group(packets: Packets) -> np.ndarray:
     is_ipv6 = packets["ethertype"] == IPV6
+    ipv4 = packets["dst_lo"] ^ IPV4_PREFIX
     group = np.where(
-        is_ipv6, packets["dst_hi"] >> 56 == 0xFF, packets["dst_lo"] >= IPV4_PREFIX | 224 << 24
+        is_ipv6, packets["dst_hi"] >> 56 == 0xFF, (ipv4 >> 28 == 14) | (ipv4 == 0xFFFFFFFF)
     )
     return np.asarray(
         (group | (packets["dst_mac"] == EVERY_MAC[4])) & (packets["ethertype"] != ARP)

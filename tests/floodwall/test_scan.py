@@ -90,6 +90,12 @@ def test_an_output_never_overwrites_a_capture(tmp_path):
     assert len(read_packets(path)) == 3
 
 
+@pytest.mark.parametrize("option", ["--flows", "--html"])
+def test_a_forgotten_report_name_costs_no_capture(flood, calm, option):
+    assert scan(option, flood, calm).exit_code == 2
+    assert len(read_packets(flood)) == 4000
+
+
 def test_observe_mode_gives_the_same_incidents_and_passes_everything(flood, tmp_path):
     (tmp_path / "config.toml").write_text('mode = "observe"')
     observed = json.loads(scan("--json", flood, "--config", tmp_path / "config.toml").stdout)

@@ -186,6 +186,7 @@ class Enforcement:
             installed = [p for p in self.placements.values() if p.state == "installed"]
             counting = [p for p in installed if isinstance(p.rule.action, Count)]
             idle = [p for p in installed if p.idle and isinstance(p.rule.action, Drop | Limit)]
+            idle = [p for p in idle if p.rule.label != "manual"]
             victims = counting[:GIVEN_UP_AT_ONCE] + (idle[:1] if attempt else [])
             for victim in victims:
                 self._fail(victim, "it gave way in a full flow table")

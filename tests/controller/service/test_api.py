@@ -116,6 +116,8 @@ def test_a_block_past_the_cap_adds_nothing(desk_with):
         ({}, "give a source"),
         ({"src": "10.0.0.1", "dst": "::1"}, "one IP version"),
         ({"src": "10.0.0"}, "src: "),
+        ({"src": "fe80::1%eth0"}, "leave out the %zone"),
+        ({"src": "fd00::1", "protocol": "icmp"}, "icmpv6 with IPv6"),
         ({"srk": "10.0.0.1"}, "did you mean src"),
         ({"src": "10.0.0.1", "dport": 80}, "needs the protocol"),
         ({"src": "10.0.0.1", "rate": 0}, "rate: "),

@@ -94,18 +94,24 @@ def test_a_json_log_line_carries_the_whole_incident(desk, caplog):
 def test_the_webhook_gets_its_labels_events_in_order_despite_a_failure(desk_with, monkeypatch):
     monkeypatch.setattr(webhook, "RETRY_AFTER_S", (0,))
     monkeypatch.setenv("no_proxy", "*")
-    received, statuses = Queue(), [500]
+    received, statuses = Queue(), [301]
 
     class Receiver(BaseHTTPRequestHandler):
         def do_POST(self):
+            assert self.headers["Authorization"] == "Basic Ym9iOnM="
             received.put(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             self.send_response_only(statuses.pop() if statuses else 204)
+            self.send_header("Location", "/moved")
+            self.end_headers()
+
+        def do_GET(self):
+            self.send_response_only(200)
             self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Receiver) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         desk = desk_with(
-            webhook={"url": f"http://127.0.0.1:{server.server_port}", "labels": ["dos"]}
+            webhook={"url": f"http://bob:s@127.0.0.1:{server.server_port}", "labels": ["dos"]}
         )
         desk.block(src="10.0.0.2")
         desk.flood()
