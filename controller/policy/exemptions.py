@@ -8,7 +8,7 @@ import numpy as np
 
 from controller.matching import Mask, matches, within
 from controller.policy.settings import Exemption, Label
-from controller.policy.suspects import look_like_answers
+from controller.policy.suspects import addresses, look_like_answers
 from controller.rules import Ingress, Scope
 from detector.engine.layout import KNOWN_PAIR, KNOWN_SENDER
 from detector.packets import TCP, UDP, Rows
@@ -22,8 +22,9 @@ def exempt(entries: Sequence[Exemption], label: Label, rows: Rows, ingress: Ingr
         for scope in _scopes(entry, label, ingress):
             mask |= matches(replace(scope, src_mac=None) if are_flows else scope, rows)
         if entry.source and not are_flows:
-            # From a stranger, the same packets are a reflection attack on that source.
+            # From many strangers, the same packets are a reflection attack on that source.
             known = rows["history"] & (KNOWN_SENDER | KNOWN_PAIR) != 0
+            known |= len(addresses(rows, "src")) == 1
             mask |= within(entry.source, rows, "dst") & look_like_answers(rows) & known
     return mask
 

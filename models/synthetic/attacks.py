@@ -86,6 +86,13 @@ def forged_flood(s: Scene) -> None:
     provoke(s, flows, junk(s, count, protocol), flags, forged=True, may_refuse=rate > 150)
 
 
+def trickle(s: Scene) -> None:
+    """Forged SYNs at the pace of a routed fleet, but never sent again or followed up."""
+    s.tag, count = DOS, s.whole(150, 600)
+    flows = s.flows(TCP, s.strangers(count), SERVER, s.arrivals(count, s.spread(10, 150)))
+    provoke(s, flows, junk(s, count, TCP), SYN, forged=True, may_refuse=False)
+
+
 def direct_flood(s: Scene) -> None:
     """A new flow for each packet, from one address or a few."""
     s.tag, count = DOS, s.whole(400, 1500)
@@ -183,7 +190,7 @@ def request_flood(s: Scene) -> None:
 
 
 def wave_flood(s: Scene) -> None:
-    """Many threads that each connect, ask and close, again and again. One wave is a reconnection."""
+    """Threads that each connect, ask and close, again and again. One wave is a reconnection."""
     src, threads, request, answer = bots(s), s.whole(40, 300), s.spread(8, 300), s.spread(4, FULL)
     s.client_s = min(s.client_s, 0.003)
     period_s, dport, acks = (
@@ -272,7 +279,8 @@ def tunnel(s: Scene) -> None:
 
 
 SCENES: dict[Callable[[Scene], None], int] = {
-    forged_flood: 8,
+    forged_flood: 7,
+    trickle: 4,
     direct_flood: 4,
     cycling_flood: 2,
     narrow_flood: 6,

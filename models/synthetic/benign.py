@@ -327,7 +327,7 @@ SCENES: dict[Callable[[Scene], None], int] = {
     crowd: 2,
     lookups: 2,
     retrying: 5,
-    routed: 3,
+    routed: 2,
     health_checks: 1,
     discovery: 4,
     backscatter: 2,
