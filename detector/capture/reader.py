@@ -59,7 +59,7 @@ def read_batches(
         count = 0
         for found in container.walk():
             count += found.shape[1]
-            yield _batch(source.array(), found, container.nanoseconds)
+            yield _batch(source.data, found, container.nanoseconds)
             if on_progress and file.seekable():
                 on_progress(file.tell())
 
@@ -80,31 +80,30 @@ class _Source:
 
     def __init__(self, stream: BufferedIOBase) -> None:
         self._stream = stream
-        self.data = b""
+        self.data: Bytes = np.empty(0, np.uint8)
         self.at = 0
         self.fault: str | None = None
 
-    def array(self) -> Bytes:
-        return np.frombuffer(self.data, np.uint8)
-
     def refill(self) -> bool:
-        parts, wanted = [self.data[self.at :]], CHUNK_BYTES
+        kept = filled = len(self.data) - self.at
+        data = np.empty(kept + CHUNK_BYTES, np.uint8)
+        data[:kept] = self.data[self.at :]
         try:
             # Piece by piece, because one large read of a cut-off gzip file loses what it held.
-            while wanted > 0 and not self.fault and (part := self._stream.read1(wanted)):
-                parts.append(part)
-                wanted -= len(part)
+            while not self.fault and (size := self._stream.readinto1(data[filled:].data)):
+                filled += size
         except EOFError:
             self.fault = "cut off"
         except (gzip.BadGzipFile, zlib.error):
             self.fault = "damaged"
-        self.data, self.at = b"".join(parts), 0
-        return len(parts) > 1
+        data.flags.writeable = False
+        self.data, self.at = data[:filled], 0
+        return filled > kept
 
     def peek(self, size: int) -> bytes:
         while len(self.data) - self.at < size and self.refill():
             pass
-        return self.data[self.at : self.at + size]
+        return self.data[self.at : self.at + size].tobytes()
 
 
 class _Container:
@@ -145,7 +144,7 @@ class _Pcap(_Container):
 
     def _find(self, found: Integers) -> tuple[int, int, int]:
         count, at, stop = records.walk_pcap(
-            self.source.array(), self.source.at, self._order == ">", self._tick_ns, found
+            self.source.data, self.source.at, self._order == ">", self._tick_ns, found
         )
         found[LINK_TYPE, :count] = self.link_type
         return count, at, stop
@@ -161,7 +160,7 @@ class _Pcapng(_Container):
     def _find(self, found: Integers) -> tuple[int, int, int]:
         source, big_endian = self.source, self._order == ">"
         count, at, stop = records.walk_pcapng(
-            source.array(), source.at, big_endian, self._interfaces, self._last_ns, found
+            source.data, source.at, big_endian, self._interfaces, self._last_ns, found
         )
         if count:
             self._last_ns = int(found[TIME, count - 1])

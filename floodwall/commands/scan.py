@@ -1,5 +1,7 @@
+import gc
 import json
 import logging
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -41,12 +43,14 @@ def command(
     Reads pcap and pcapng, plain or gzipped; "-" is standard input. Exits with 0 whatever it finds,
     and with 2 if a capture is unreadable.
     """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's spare threads would only spin
     from controller.config import Config, read_config
     from controller.scanning.flow_table import FlowTable
     from controller.scanning.profile import Profile
     from controller.scanning.scan import scan
     from detector.bundle import Bundle
 
+    gc.freeze()  # walking the modules, now and then and at exit, is a fifth of a small scan
     logging.basicConfig(format="Warning: %(message)s")
     config = read_config(config_path) if config_path else Config()
     bundle = Bundle.load(bundle_path or config.bundle)
