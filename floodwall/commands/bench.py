@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 PARTS = ("packet-ins", "blocking", "scanning", "forwarding", "scaling", "commands")
 """Each is a module of `scenarios.bench`."""
-USUAL_DATA = Path(__file__).parents[3] / "shared" / "data"
 
 
 @click.command()
@@ -23,7 +22,7 @@ USUAL_DATA = Path(__file__).parents[3] / "shared" / "data"
     "--data",
     type=click.Path(exists=True, path_type=Path),
     help="A folder with labels.csv and captures under iot/, everyday/ and attack/. "
-    "[default: shared/data beside the checkout, or else made-up traffic]",
+    "[default: made-up traffic]",
 )
 @click.option("--runs", type=click.IntRange(1, 20), help="Of each comparison. [default: 3]")
 @click.option("--quick", is_flag=True, help="Small inputs: a check that it works, not a figure.")
@@ -40,7 +39,7 @@ def command(
     from scenarios.bench.figures import Setup
     from topologies.lab.isolation import LabError
 
-    captures = read_labels(data or USUAL_DATA) if data or USUAL_DATA.exists() else []
+    captures = read_labels(data) if data else []
     if not captures:
         click.echo("No captures were given with --data, so the traffic is made up.", err=True)
     results: dict[str, list[dict[str, object]]] = {}
