@@ -22,7 +22,7 @@ from scenarios.traffic.frames import load_kernels
 from scenarios.traffic.monitor import ENTERED, MOST_PACKETS, Monitor
 from scenarios.traffic.recipe import Endpoint, at, finish
 from topologies import addresses
-from topologies.lab.isolation import Job, isolated
+from topologies.lab.isolation import Job, LabError, isolated
 from topologies.lab.manager import Manager
 from topologies.lab.network import Lab
 from topologies.networks import Network
@@ -182,4 +182,8 @@ def perform(
     with Lab(topology, manager or Manager()) as lab:
         stage = Stage(lab, watch=watch)
         script(stage)
-        return stage.outcome()
+        outcome = stage.outcome()
+        # The controller survives its own faults, so a run could pass in spite of one.
+        if "Traceback" in lab.manager.log:
+            raise LabError("the controller logged an unexpected error")
+        return outcome

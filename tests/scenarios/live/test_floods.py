@@ -154,5 +154,6 @@ def test_a_bots_neighbours_behind_an_access_point_or_nat_keep_working():
 
     outcome = perform(SmartHome(sensors=0, wireless=2, natted=2), play)
     assert len({rule.port for rule in outcome.rules}) == 2
-    assert outcome.stopped >= 0.8
+    ruled_at = max(rule.installed_at for rule in outcome.rules)
+    assert (outcome.attack.delivered > ruled_at).sum() < (outcome.attack.sent > ruled_at).sum() / 10
     assert all_answered(outcome)
