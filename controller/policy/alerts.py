@@ -19,7 +19,7 @@ from detector.packets import Address, Rows, to_address
 
 LABELS: tuple[Label, ...] = ("mutated", "unknown")
 SURE = 0.9
-MIN_FLOWS, MIN_SHARE = 4, 0.5
+MIN_FLOWS, MIN_SHARE = 5, 0.7
 """A busy host has some misjudged flows, so an alert takes both a number and a share."""
 MEMORY_S = 1800.0
 BUCKETS = 1 << 14
