@@ -20,6 +20,8 @@ BLOCK = 64
 FLOW_IDLE_S = 120.0
 FLOW_SETTLE_S = 2.0
 """After a FIN or RST and this much silence, a short flow's image is final."""
+RETRY_S = 20.0
+"""After this much silence, a flow that never became two-way is a new attempt, not a retry."""
 RECORD_S = 1.0
 RECORD_PACKETS = 8
 MAX_RECORD_PACKETS = 512

@@ -79,7 +79,8 @@ def open_record(record: Any, serial: int, flow: Any, packet: Any) -> None:
     record["flow"] = flow["key"]
     record["src_mac"], record["dst_mac"] = packet["src_mac"], packet["dst_mac"]
     record["started"] = packet["time"]
-    record["flow_age_s"], record["flow_sent"] = packet["time"] - flow["started"], flow["sent"]
+    record["flow_age_s"] = packet["time"] - flow["started"] if flow["sent"] else 0.0
+    record["flow_sent"] = flow["sent"]
     record["span_s"] = record["sent"] = record["replies"] = 0.0
     record["sent_payload"] = record["reply_payload"] = 0.0
     record["denoised"][0] = -1.0

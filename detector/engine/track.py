@@ -80,6 +80,10 @@ def track(
         due[slot] = now + (at.FLOW_SETTLE_S if settling else at.FLOW_IDLE_S)
         soonest[slot // at.BLOCK] = min(soonest[slot // at.BLOCK], due[slot])
 
+        two_way = at.ESTABLISHED if flow["from_syn"] else at.ANSWERED
+        age_s = now - flow["started"]
+        if stage < two_way and side == flow["watched"] and age_s - flow["sent_at_s"] > at.RETRY_S:
+            flow["record"], flow["sent"], flow["sent_at_s"] = -1, 0.0, age_s
         record = ring[flow["record"] % len(ring)]
         is_open = flow["record"] >= 0 and record["serial"] == flow["record"]
         is_reply = side != flow["watched"]
@@ -109,7 +113,6 @@ def track(
         elif is_seen and is_open:
             records.add_packet(record, flow, packet, is_reply)
 
-        two_way = at.ESTABLISHED if flow["from_syn"] else at.ANSWERED
         if flow["stage"] >= two_way and (is_new or stage < two_way):
             history.note_exchange(facts, flow, now, secret)
             if stage < two_way and (is_new or is_open):

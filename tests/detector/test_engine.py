@@ -134,6 +134,15 @@ def test_a_flood_on_one_flow_is_judged_within_fifty_packets(calm_packets):
     assert np.count_nonzero(windows["time"] >= START) >= 1
 
 
+def test_a_flood_that_is_sent_again_does_not_look_like_retries():
+    s = scene()
+    syn_flood(s, seconds=0.2)
+    first, engine = s.packets(), Engine(SMALL)
+    again = first.copy()
+    again["time"] += 64
+    assert np.array_equal(engine.feed(first).windows["image"], engine.feed(again).windows["image"])
+
+
 def test_a_head_with_holes_is_not_judged():
     s = scene()
     s.ask(s.flows(UDP, SENSOR, SERVER, times(0, 1, 10), sport=4000), 30, 30)
