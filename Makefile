@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(or $(shell command -v uv),.uv/bin/uv)
 
-LAB_PACKAGES := mininet openvswitch-switch ethtool iproute2 iputils-ping
+LAB_PACKAGES := mininet openvswitch-switch ethtool iproute2 iputils-ping procps
 TEST_PACKAGES := apache2-utils chromium chromium-driver curl dnsmasq-base hping3 iperf3 mosquitto \
 	mosquitto-clients nftables nginx-light nmap openssl slowhttptest tshark
 
