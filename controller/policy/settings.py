@@ -13,13 +13,13 @@ ActionName = Literal["drop", "limit", "alert"]
 MAX_LIFETIME_S = 3600
 
 
-def _hosts(value: object) -> Network:
+def _prefix(value: object) -> Network:
     if "%" in str(value):
         raise ValueError("leave out the %zone: a switch knows nothing of it")
     return ip_network(str(value))
 
 
-Hosts = Annotated[IPvAnyNetwork, BeforeValidator(_hosts)]
+Prefix = Annotated[IPvAnyNetwork, BeforeValidator(_prefix)]
 
 
 class Section(BaseModel):
@@ -38,8 +38,8 @@ class Port(Section):
 class Exemption(Section):
     """Traffic that no detected incident may touch. Each key that is given narrows it."""
 
-    source: Hosts | None = None
-    destination: Hosts | None = None
+    source: Prefix | None = None
+    destination: Prefix | None = None
     labels: frozenset[Label] | None = None
     ingress: Port | None = None
     service: Annotated[int, Field(ge=1, lt=1 << 16)] | None = None

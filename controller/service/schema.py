@@ -10,7 +10,7 @@ from pydantic import (
     model_validator,
 )
 
-from controller.policy.settings import Hosts, Label, Section
+from controller.policy.settings import Label, Prefix, Section
 from controller.service.incidents import IncidentView
 
 MAX_ID = (1 << 63) - 1
@@ -99,8 +99,8 @@ class RuleView(BaseModel):
 class NewRule(Section):
     """Without `dpid` and `port`: at the source's own port if that is known, else at every edge."""
 
-    src: Hosts | None = None
-    dst: Hosts | None = None
+    src: Prefix | None = None
+    dst: Prefix | None = None
     protocol: Annotated[Literal["tcp", "udp", "icmp", "icmpv6"] | None, Lower] = None
     sport: ServicePort | None = None
     dport: ServicePort | None = None

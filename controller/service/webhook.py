@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 class NoRedirects(urllib.request.HTTPRedirectHandler):
     """Following one would turn the POST into a GET without the event."""
 
-    def redirect_request(self, *_: Any) -> None:  # type: ignore[override]
+    def redirect_request(self, *_: Any) -> None:
         return None
 
 

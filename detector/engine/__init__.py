@@ -65,9 +65,9 @@ class Engine:
 
     def expire(self, now: float) -> Snapshots:
         """Finish the flows that have fallen silent; at infinity, all of them."""
-        table = self._flows, self._soonest
+        table, soonest = self._flows, self._soonest
         rest = float(now), self._outboxes.heads, self._outboxes.finished, self._counts
-        return self._drain(len(self._soonest), lambda start: flows.sweep(*table, start, *rest))
+        return self._drain(len(soonest), lambda start: flows.sweep(table, soonest, start, *rest))
 
     def restore(self, heads: Rows, sizes: NDArray[np.int16], gaps_s: NDArray[np.floating]) -> None:
         """Take judged heads, `mutated` and `attack` filled in, with their denoised packets."""

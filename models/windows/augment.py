@@ -20,7 +20,7 @@ def distort(
     """Maybe a mutation, of the `senders`' packets or of all, and then the tap's own faults."""
     if rng.random() < MUTATED_SHARE:
         # Shaping holds back handshakes. A whole crowd of strangers does not do that.
-        may_shape &= packets["tag"].any() or _strangers(packets[:2000]) < CROWD
+        may_shape &= bool(packets["tag"].any()) or _strangers(packets[:2000]) < CROWD
         allowed = [
             number
             for number, mutation in MUTATIONS.items()
