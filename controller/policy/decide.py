@@ -92,7 +92,7 @@ class Policy:
             float(remaining["started"][0]), seen_at
         )
         evidence.add(remaining, verdict["classes"], weight, seen_at)
-        if evidence.weight < ev.ENOUGH or not self._act(evidence, snapshot, now):
+        if evidence.weight < ev.FORGING_ENOUGH or not self._act(evidence, snapshot, now):
             self.evidence[key] = evidence
             if len(self.evidence) > MAX_EVIDENCE:
                 self.evidence.popitem(last=False)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from controller.policy.suspects import addresses
 from detector.bundle import CLASSES, WindowSettings
 from detector.engine import layout as at
 from detector.packets import Rows
@@ -13,6 +14,8 @@ BENIGN, DOS, SCAN, THEFT = range(len(CLASSES))
 ENOUGH = 2.0
 """A certain verdict weighs 1 and a merely suspect one `SUSPECT_WEIGHT`."""
 SUSPECT_WEIGHT = 0.25
+FORGING_ENOUGH = 1.25
+"""For one host that sends from many addresses, which no innocent host does."""
 TWO_WAY_ENOUGH = 4.0
 """Traffic that its peer takes part in is more often a busy client, and costs more to block."""
 THEFT_ENOUGH, THEFT_S = 24.0, 10.0
@@ -66,7 +69,9 @@ class Evidence:
         opening, stage = suspects["kind"] == at.TCP_SYN, suspects["stage"]
         half_open = opening & (stage == at.ANSWERED)
         two_way = (stage >= at.ESTABLISHED) | (~opening & (stage == at.ANSWERED))
-        if self.weight < (TWO_WAY_ENOUGH if two_way.mean() > 0.5 else ENOUGH):
+        forging = not shared and len(addresses(suspects, "src")) > len(suspects) / 2
+        one_way_enough = FORGING_ENOUGH if forging and self.certain else ENOUGH
+        if self.weight < (TWO_WAY_ENOUGH if two_way.mean() > 0.5 else one_way_enough):
             return False
         span_s = self.last_at - self.first_verdict_at
         if two_way.mean() > 0.5 and len(np.unique(suspects["flow"])) <= FEW_FLOWS:
