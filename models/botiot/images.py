@@ -52,7 +52,7 @@ class Images:
         values = self.windows.read(indices)
         for feature, curve in enumerate(self.curves):
             values[..., feature] = np.interp(values[..., feature], *curve)
-        return np.round(values * 255) / 255
+        return np.round(values * 255) / np.float32(255)
 
     def __getitem__(self, indices: Indices) -> Values:
         return as_images(self.levels(indices))

@@ -46,7 +46,7 @@ class Windows:
     def read(self, indices: Indices) -> Values:
         values = np.empty((indices.size, WINDOW, len(FEATURES)), np.float32)
         with self.path.open("rb", buffering=0) as file:
-            for window, row in zip(values, self.rows[indices].flat, strict=True):
+            for window, row in zip(values, self.rows[indices].ravel().tolist(), strict=True):
                 file.seek(row * window.nbytes)
                 file.readinto(window.data)
         return values.reshape(*indices.shape, WINDOW, len(FEATURES))
