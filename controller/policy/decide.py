@@ -40,6 +40,7 @@ CLOSELY_WATCHED = 4
 """With more such windows each waits longer, so that together they cost no more than these."""
 SLOWEST_CROWD = 5.0
 """Packets a second below which many sources are not worth a rule that can hit others."""
+LAST_S = 3.0  # of a rule, in which there are still ticks to renew it
 BESIDE_EXEMPT = 12
 VARIANTS = 3
 """An attack that has changed its shape this often gets one rule for all its shapes."""
@@ -63,6 +64,23 @@ class Policy:
         self.holds = {scope: until for scope, until in self.holds.items() if until > now}
         while self.evidence and next(iter(self.evidence.values())).last_at < now - at.WINDOW_S:
             self.evidence.popitem(last=False)
+        for incident in self._book.incidents.values():
+            if (
+                incident.doubted
+                and incident.scope.tcp_flags
+                and 0 < incident.ends_by - now < LAST_S
+            ):
+                self._settle_doubt(incident, now)
+
+    def _settle_doubt(self, incident: Incident, now: float) -> None:
+        """Its peers can make a window benign while all else that its limit passes is the attack."""
+        records, since = self._engine.recent_records(), now - incident.lifetime_s / 4
+        passed = records.take(np.flatnonzero(records["started"] > since))
+        passed = passed[matches(incident.scope, passed)]
+        for allow in incident.passes:
+            passed = passed[~matches(allow.scope, passed)]
+        if len(passed) > 4 and not (passed["stage"] >= at.ESTABLISHED).any():
+            incident.active_at, incident.doubted = now, False
 
     def on_benign(self, keys: set[int]) -> None:
         """Take the keys of windows that were judged benign."""

@@ -22,6 +22,8 @@ THEFT_ENOUGH, THEFT_S = 24.0, 10.0
 """Theft is limited only on this much evidence, over this long."""
 FEW_FLOWS, BURST_PACKETS = 8, 400
 """A web page or a flushed backlog can be a few hundred requests on a few connections."""
+SCANNED_FLOWS = 16
+"""Fewer are a client that tries a few ports, as when it crosses a NAT."""
 WIDE_PACKETS = 256
 """What it takes to limit all of a protocol from any source behind a shared port."""
 KEPT_RECORDS = 96
@@ -73,8 +75,10 @@ class Evidence:
         one_way_enough = FORGING_ENOUGH if forging and self.certain else ENOUGH
         if self.weight < (TWO_WAY_ENOUGH if two_way.mean() > 0.5 else one_way_enough):
             return False
-        span_s = self.last_at - self.first_verdict_at
-        if two_way.mean() > 0.5 and len(np.unique(suspects["flow"])) <= FEW_FLOWS:
+        flows, span_s = len(np.unique(suspects["flow"])), self.last_at - self.first_verdict_at
+        if self.likeliest == SCAN and flows < SCANNED_FLOWS:
+            return False
+        if two_way.mean() > 0.5 and flows <= FEW_FLOWS:
             return self.packets >= BURST_PACKETS
         if shared and half_open.mean() > 0.5:
             return span_s >= ROUND_TRIP_S or self.packets >= CROWD_PACKETS

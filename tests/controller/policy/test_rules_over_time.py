@@ -41,6 +41,19 @@ def test_a_rule_is_renewed_while_the_attack_lasts_and_then_expires():
     assert not run.simulation.switch.entries
 
 
+def test_busy_peers_do_not_make_a_slow_floods_limit_lapse():
+    s = scene()
+    s.ask(s.repeat(s.connect(s.flows(TCP, SENSOR, SERVER, 0)), 12_000, 100), 12, 12)
+    syn_flood(s, seconds=100, rate=20)
+
+    def by_majority(due, engine):
+        verdicts = oracle()(due, engine)
+        verdicts.windows["classes"][verdicts.windows["records"].mean(1) < 0.3] = [1, 0, 0, 0]
+        return verdicts
+
+    assert len(Run(s, judge=by_majority).incidents) == 1
+
+
 def test_real_clients_do_not_keep_a_rule_alive():
     s = scene()
     syn_flood(s, start=0, seconds=4, rate=40)
