@@ -83,14 +83,19 @@ def forged_flood(s: Scene) -> None:
     flows = s.flows(
         protocol, s.rng.permutation(pool), SERVER, s.arrivals(count, rate), sport, dport
     )
-    provoke(s, flows, junk(s, count, protocol), flags, forged=True, may_refuse=rate > 150)
+    provoke(s, flows, junk(s, count, protocol), flags, forged=True, may_refuse=rate > 90)
 
 
 def trickle(s: Scene) -> None:
     """Forged SYNs at the pace of a routed fleet, but never sent again or followed up."""
     s.tag, count = DOS, s.whole(150, 600)
-    flows = s.flows(TCP, s.strangers(count), SERVER, s.arrivals(count, s.spread(10, 150)))
-    provoke(s, flows, junk(s, count, TCP), SYN, forged=True, may_refuse=False)
+    rate = s.spread(10, 400)
+    flows = s.flows(TCP, s.strangers(count), SERVER, s.arrivals(count, rate))
+    if rate > 90 and s.chance(0.6):
+        s.send(flows, junk(s, count, TCP), SYN)
+        s.refuse(flows)
+    else:
+        provoke(s, flows, junk(s, count, TCP), SYN, forged=True, may_refuse=False)
 
 
 def direct_flood(s: Scene) -> None:
@@ -280,7 +285,7 @@ def tunnel(s: Scene) -> None:
 
 SCENES: dict[Callable[[Scene], None], int] = {
     forged_flood: 7,
-    trickle: 4,
+    trickle: 5,
     direct_flood: 4,
     cycling_flood: 2,
     narrow_flood: 6,

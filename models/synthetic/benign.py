@@ -231,9 +231,9 @@ def retrying(s: Scene) -> None:
 
 
 def routed(s: Scene) -> None:
-    """A fleet behind a router, which we have never heard from, at up to 80 new flows a second."""
+    """A fleet behind a router, which we have never heard from, at a few dozen new flows a second."""
     count, protocol, refused = s.whole(40, 400), s.pick(TCP, TCP, UDP), s.chance(0.5)
-    period_s = count / s.spread(5, 80 if refused or protocol == UDP else 50)
+    period_s = count / s.spread(5, 80 if protocol == UDP else 45)
     starts = s.arrivals(count, count / period_s)
     tries = np.concatenate([starts + turn * period_s for turn in range(1 + 500 // count)])
     sport = s.pick(None, s.ports(count)) if protocol == UDP else None
