@@ -231,7 +231,7 @@ def retrying(s: Scene) -> None:
 
 
 def routed(s: Scene) -> None:
-    """A fleet behind a router, which we have never heard from, at a few dozen new flows a second."""
+    """A fleet behind a router, never heard from before, at a few dozen new flows a second."""
     count, protocol, refused = s.whole(40, 400), s.pick(TCP, TCP, UDP), s.chance(0.5)
     period_s = count / s.spread(5, 80 if protocol == UDP else 45)
     starts = s.arrivals(count, count / period_s)
