@@ -28,7 +28,7 @@ RECORDS_AT_ONCE, RECORD_BYTES = 256, 16 << 10
 RECEIVE_BUFFER = 8 << 20  # a tap's burst of whole frames; Open vSwitch queues only 100 itself
 SO_RCVBUFFORCE = 33
 MAX_BACKLOG = 64 << 20
-KNOWN_VERSIONS = range(1, 7)
+KNOWN_VERSIONS = (1, 3, 4, 5, 6)  # the framework has no parser for OpenFlow 1.1
 MULTIPART = struct.Struct("!H6x")
 
 

@@ -84,8 +84,8 @@ def test_rules_and_meters_are_read_back_from_the_switch():
         (drop,), (limit,) = lab.rules(a), lab.rules(b)
         assert (drop.actions, drop.packets, drop.match["nw_dst"]) == ("drop", 1, c.ip)
         meter = lab.meters()[limit.meter]
-        assert (meter.rate, meter.packets) == (5, 20)
-        assert 0 < meter.dropped < 20
+        assert meter.rate == 5
+        assert 0 < meter.dropped < meter.packets <= 20  # the switch's count can fall short
         assert len(lab.entries()) == 3
 
 

@@ -7,7 +7,7 @@ import time
 from ipaddress import ip_address
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from detector.packets import SYN
@@ -91,6 +91,7 @@ def test_no_bytes_from_one_connection_stop_the_controller_answering_another():
     junk = st.lists(messages | versions | st.binary(max_size=20), min_size=1, max_size=10)
 
     @settings(max_examples=150)
+    @example(b"\x02" + message(HELLO)[1:], "at once")
     @given(junk.map(b"".join), st.sampled_from(["at once", "after hello", "when connected"]))
     def check(data, moment):
         hostile = Wired(MockSwitch(dpid=2, ports=1))
