@@ -22,8 +22,8 @@ THEFT_ENOUGH, THEFT_S = 24.0, 10.0
 """Theft is limited only on this much evidence, over this long."""
 FEW_FLOWS, BURST_PACKETS = 8, 400
 """A web page or a flushed backlog can be a few hundred requests on a few connections."""
-SCANNED_FLOWS = 16
-"""Fewer are a client that tries a few ports, as when it crosses a NAT."""
+SCANNED_FLOWS, PROBE_PACKETS = 16, 160
+"""Fewer are a client that tries a few ports a few times each, as when it crosses a NAT."""
 WIDE_PACKETS = 256
 """What it takes to limit all of a protocol from any source behind a shared port."""
 KEPT_RECORDS = 96
@@ -80,11 +80,13 @@ class Evidence:
             return False
         if two_way.mean() > 0.5 and flows <= FEW_FLOWS:
             return self.packets >= BURST_PACKETS
+        ongoing = (suspects["flow_sent"] > 0) & ~opening
+        if ongoing.mean() > 0.5 and flows <= FEW_FLOWS and self.packets < PROBE_PACKETS:
+            return False
         if shared and half_open.mean() > 0.5:
             return span_s >= ROUND_TRIP_S or self.packets >= CROWD_PACKETS
         if any(span_s >= seconds and self.packets >= packets for seconds, packets in PATIENCE):
             return True
-        ongoing = (suspects["flow_sent"] > 0) & ~opening
         return (two_way | ongoing).mean() < 0.5
 
     def convicts_of_theft(self, suspects: Rows, thresholds: WindowSettings) -> bool:

@@ -227,3 +227,11 @@ def test_a_peer_that_floods_through_its_pass_loses_it():
     syn_flood(s, seconds=1)
     syn_flood(s, start=5, seconds=5, src=SENSOR)
     assert Run(s, judge=oracle(0.95)).stopped > 0.9
+
+
+@pytest.mark.parametrize("tag", [DOS, SCAN])
+def test_probes_that_cross_a_nat_are_too_few_for_a_rule(tag):
+    s = scene()
+    s.tag = tag  # the network is fooled
+    s.send(s.flows(UDP, BOT, SERVER, times(0, 1.2, 100), 4000, 39_000 + np.arange(5)), 40)
+    assert not Run(s).incidents
