@@ -80,13 +80,13 @@ class Evidence:
             return False
         if two_way.mean() > 0.5 and flows <= FEW_FLOWS:
             return self.packets >= BURST_PACKETS
-        ongoing = (suspects["flow_sent"] > 0) & ~opening
-        if ongoing.mean() > 0.5 and flows <= FEW_FLOWS and self.packets < PROBE_PACKETS:
+        if opening.mean() < 0.5 and flows <= FEW_FLOWS and self.packets < PROBE_PACKETS:
             return False
         if shared and half_open.mean() > 0.5:
             return span_s >= ROUND_TRIP_S or self.packets >= CROWD_PACKETS
         if any(span_s >= seconds and self.packets >= packets for seconds, packets in PATIENCE):
             return True
+        ongoing = (suspects["flow_sent"] > 0) & ~opening
         return (two_way | ongoing).mean() < 0.5
 
     def convicts_of_theft(self, suspects: Rows, thresholds: WindowSettings) -> bool:
