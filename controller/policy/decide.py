@@ -218,6 +218,10 @@ class Policy:
         return rest if len(rest) >= BESIDE_EXEMPT or not spared.any() else rest[:0]
 
     def _most_to_do(self, label: AttackLabel, evidence: ev.Evidence, suspects: Rows) -> ActionName:
+        # Even a reset would be an answer. With none, we may be seeing one half of a transfer.
+        unheard = (suspects["kind"] == at.TCP_ACK) & (suspects["stage"] == at.UNANSWERED)
+        if unheard.mean() > 0.5 and len(np.unique(suspects["flow"])) <= ev.FEW_FLOWS:
+            return "alert"
         one_source = len(blamed.addresses(suspects, "src")) == 1
         if label == "theft" and not (
             one_source and evidence.convicts_of_theft(suspects, self.thresholds)

@@ -235,3 +235,10 @@ def test_probes_that_cross_a_nat_are_too_few_for_a_rule(tag):
     s.tag = tag  # the network is fooled
     s.send(s.flows(UDP, BOT, SERVER, times(0, 1.2, 100), 4000, 39_000 + np.arange(5)), 40)
     assert not Run(s).incidents
+
+
+def test_one_direction_of_a_transfer_is_at_most_an_alert():
+    s = scene()
+    s.tag = DOS  # the network is fooled
+    s.send(s.flows(TCP, BOT, SERVER, times(0, 2, 1000), 80, 40_000), 1400, ACK)
+    assert [each.action for each in Run(s).incidents] == ["alert"]
