@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 JOB_WINDOWS, JOB_HEADS = 192, 768  # a whole job fits in the socket's buffer
 SOCKET_BYTES = 1 << 20
 QUEUED_WINDOWS, QUEUED_HEADS = 4096, 32768
+HEADS_EVERY_S = 0.025
+"""Flow images wait this long for others: a batch costs a millisecond, however small it is."""
 HUNG_S = 3.0
 START_S = 60.0
 
@@ -115,6 +117,7 @@ class Pool:
         self._bundle = bundle
         self._workers = [Worker(bundle) for _ in range(workers)]
         self._windows, self._heads = Backlog(QUEUED_WINDOWS), Backlog(QUEUED_HEADS)
+        self._heads_at = 0.0
         self.counts = Counter(
             judged_windows=0, judged_flows=0, shed_windows=0, shed_flows=0, replaced_workers=0
         )
@@ -128,6 +131,12 @@ class Pool:
         """Images that are queued or with a worker."""
         given = sum(len(rows) for worker in self._workers for rows in worker.job or ())
         return self._windows.size + self._heads.size + given
+
+    @property
+    def patience_s(self) -> float:
+        """How long the caller may wait on `sockets()` before it calls `collect` anyway."""
+        holding = self._heads.size or time.monotonic() < self._heads_at
+        return HEADS_EVERY_S if holding else np.inf
 
     def pids(self) -> list[int]:
         return [worker.process.pid for worker in self._workers]
@@ -167,6 +176,12 @@ class Pool:
 
     def _dispatch(self) -> None:
         for worker in self._workers:
-            waiting = self._windows.size or self._heads.size
-            if waiting and worker.ready and not worker.broken and worker.job is None:
-                worker.give(Snapshots(self._windows.take(JOB_WINDOWS), self._heads.take(JOB_HEADS)))
+            if not worker.ready or worker.broken or worker.job is not None:
+                continue
+            now = time.monotonic()
+            heads_due = now >= self._heads_at or self._heads.size >= JOB_HEADS
+            heads = self._heads.take(JOB_HEADS if heads_due else 0)
+            if len(heads) and not self._heads.size:
+                self._heads_at = now + HEADS_EVERY_S
+            if job := Snapshots(self._windows.take(JOB_WINDOWS), heads):
+                worker.give(job)

@@ -139,7 +139,7 @@ class Runtime:
         self.push()
 
     def _serve_workers(self) -> None:
-        select.select(self.pool.sockets(), [], [], TICK_S)
+        select.select(self.pool.sockets(), [], [], min(TICK_S, self.pool.patience_s))
         self._conclude()
         while self._retired:
             self._retired.pop().close()
