@@ -23,5 +23,5 @@ def pytest_runtest_setup(item):
 def data():
     """The folder of public captures beside the checkout."""
     if not (DATA / "labels.csv").exists():
-        pytest.skip("needs the public captures in ../shared/data")
+        pytest.skip(f"needs the public captures in {DATA}")
     return DATA
