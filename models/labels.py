@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from controller.matching import Mask, within
 from detector.errors import InputError
-from detector.packets import ICMP, ICMPV6, IPV4, IPV6, TCP, UDP, Address, Packets, to_halves
+from detector.packets import ICMP, ICMPV6, IPV4, IPV6, TCP, UDP, Address, Packets
 from models.csv_layout import read_rows
 
 Networks: TypeAlias = tuple[IPv4Network | IPv6Network, ...]
-Mask: TypeAlias = NDArray[np.bool_]
 
 LABELS = ("benign", "dos", "ddos", "scan", "theft")
 SPLITS = ("train", "test")
@@ -84,13 +83,8 @@ def read_labels(path: Path) -> list[Labelled]:
 def _within(packets: Packets, side: str, networks: Networks) -> Mask:
     mask = np.zeros(len(packets), np.bool_)
     for network in networks:
-        hi, lo = to_halves(network.network_address)
-        free_hi, free_lo = divmod(int(network.hostmask), 1 << 64)
-        mask |= (
-            (packets["ethertype"] == (IPV4 if network.version == 4 else IPV6))
-            & (packets[f"{side}_hi"] | free_hi == hi | free_hi)
-            & (packets[f"{side}_lo"] | free_lo == lo | free_lo)
-        )
+        same_version = packets["ethertype"] == (IPV4 if network.version == 4 else IPV6)
+        mask |= same_version & within(network, packets, side)
     return mask
 
 
