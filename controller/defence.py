@@ -17,12 +17,11 @@ import numpy as np
 from controller.matching import entered_at
 from controller.policy.counting import HEAVY_PACKETS, Counting
 from controller.policy.decide import Policy
-from controller.policy.evidence import BENIGN, THEFT
 from controller.policy.incident import Incident
 from controller.policy.rulebook import Rulebook
 from controller.policy.settings import PolicySettings
 from controller.rules import Change, Count, Drop, Ingress, Limit, Remove, Rule, Scope
-from detector.bundle import Bundle
+from detector.bundle import BENIGN, THEFT, Bundle
 from detector.engine import Engine
 from detector.errors import InputError
 from detector.flow_image import sizes_and_gaps

@@ -16,6 +16,7 @@ VERSION = 1
 SHIPPED = Path(__file__).with_name("shipped")
 MANIFEST = "manifest.json"
 CLASSES = ("benign", "dos", "scan", "theft")
+BENIGN, DOS, SCAN, THEFT = range(len(CLASSES))
 WINDOW_SHAPE = (16, 16, 3)
 RECORDS = 48
 BATCH, BATCH_VALUES = 256, 48 << 10

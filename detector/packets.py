@@ -49,6 +49,7 @@ ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
 FIN, SYN, RST, PSH, ACK, URG = 1, 2, 4, 8, 16, 32
 WHOLE, FIRST_FRAGMENT, LATER_FRAGMENT = 0, 1, 2
 MTU = 1500
+DNS = 53
 IPV4_PREFIX = 0xFFFF << 32
 """The bits of `src_lo` and `dst_lo` above an IPv4 address."""
 
@@ -64,6 +65,12 @@ def join(parts: Sequence[Rows]) -> Rows:
     """A copy of the parts end to end, made as bytes: NumPy copies rows field by field."""
     raw = [np.ascontiguousarray(part).view(np.uint8) for part in parts]
     return np.concatenate(raw).view(parts[0].dtype)
+
+
+def in_order(*parts: Packets) -> Packets:
+    """The parts merged by time. Packets of one time keep their order."""
+    packets = join(parts)
+    return packets.take(np.argsort(packets["time"], kind="stable"))
 
 
 def is_ip(packets: Packets) -> NDArray[np.bool_]:

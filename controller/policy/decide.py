@@ -28,7 +28,7 @@ from controller.policy.incident import (
 from controller.policy.rulebook import EXEMPT, Rulebook
 from controller.policy.settings import ActionName, AttackLabel
 from controller.rules import Ingress, Scope
-from detector.bundle import WindowSettings
+from detector.bundle import SCAN, THEFT, WindowSettings
 from detector.engine import Engine
 from detector.engine import layout as at
 from detector.packets import Rows, join, to_address
@@ -100,7 +100,7 @@ class Policy:
             weight := ev.weigh(verdict["classes"], suspects, self.thresholds)
         ):
             return None
-        is_theft = verdict["classes"][ev.THEFT] > 0.5
+        is_theft = verdict["classes"][THEFT] > 0.5
         remaining = suspects[~self._dealt_with(suspects, is_theft, weight, now)]
         if len(remaining) < max(2, len(suspects) / 4):
             self._muted[key] = seen_at + MUTE_S * max(1, len(self._muted) / CLOSELY_WATCHED)
@@ -282,8 +282,8 @@ def _is_wide(scope: Scope) -> bool:
 
 
 def _label(likeliest: int, named: bool) -> AttackLabel:
-    if likeliest == ev.THEFT:
+    if likeliest == THEFT:
         return "theft"
     if not named:
         return "ddos"
-    return "scan" if likeliest == ev.SCAN else "dos"
+    return "scan" if likeliest == SCAN else "dos"

@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from controller.policy.suspects import addresses
-from detector.bundle import CLASSES, WindowSettings
+from detector.bundle import BENIGN, CLASSES, DOS, SCAN, THEFT, WindowSettings
 from detector.engine import layout as at
 from detector.packets import Rows
 
-BENIGN, DOS, SCAN, THEFT = range(len(CLASSES))
 ENOUGH = 2.0
 """A certain verdict weighs 1 and a merely suspect one `SUSPECT_WEIGHT`."""
 SUSPECT_WEIGHT = 0.25

@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 
 from controller.defence import Defence
 from controller.matching import Mask
-from controller.policy.evidence import BENIGN
 from controller.policy.incident import Incident
 from controller.policy.settings import PolicySettings
 from controller.rules import Change, Install
 from controller.simulation.switch import SimulatedSwitch
-from detector.bundle import Bundle
+from detector.bundle import BENIGN, Bundle
 from detector.engine import Capacity, Engine
 from detector.engine.layout import MIN_HEAD
 from detector.flow_image import flow_images

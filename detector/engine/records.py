@@ -10,6 +10,7 @@ from detector.engine.slots import Slots, locate_either
 from detector.jit import kernel
 from detector.packets import (
     ACK,
+    DNS,
     FIN,
     ICMP,
     ICMPV6,
@@ -24,7 +25,6 @@ from detector.packets import (
 )
 
 RATE_JUMP = 4
-DNS = 53
 
 
 @kernel
