@@ -61,7 +61,10 @@ def _discriminator() -> Any:
     images = keras.Input(SHAPE)
     features, size, sign = packet_features(images)
     packets = ops.concatenate([features, layers.Embedding(MTU + 1, 6)(size)], 2)
-    packets = _dense(with_previous(_dense(with_previous(packets), 32)), 48)
+    for width in (32, 48):  # on one row for each packet, which ONNX Runtime does in a single step
+        pairs = with_previous(packets)
+        rows = _dense(ops.reshape(pairs, (-1, pairs.shape[2])), width)
+        packets = ops.reshape(rows, (-1, HEAD, width))
     packets = packets * ops.abs(sign)[..., None]
     pooled = [ops.mean(packets, 1) * 2, ops.max(packets, 1), layers.Flatten()(packets[:, :4])]
     hidden = _dense(ops.concatenate(pooled, 1), 128, 64)

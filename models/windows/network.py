@@ -28,37 +28,41 @@ def compact_cnn_lstm(
     `levels` gives the features that are categories, with how many each has. With `blame`, a second
     output gives each of the 48 records its probability of belonging to the attack.
     """
+    # A convolution is written as a dense layer on one row for each place. ONNX Runtime then fuses
+    # product, bias and activation, and takes half the time.
     image = keras.Input(WINDOW_SHAPE, name="image")
-    records = layers.Reshape((RECORDS, FEATURES))(layers.Permute((3, 1, 2))(image))
-    seen = layers.Dense(width, activation="relu")(_with_steps(records, levels or {}))
-    seen = layers.Dense(width, activation="relu")(seen)  # with the last, two convolutions of size 1
-    runs = layers.Conv1D(width, STRIDE, strides=STRIDE, activation="relu")(seen)
-    story = layers.LSTM(min(width, MEMORY))(runs)
+    rows = ops.reshape(layers.Permute((3, 1, 2))(image), (-1, FEATURES))
+    rows = layers.Dense(width, activation="relu")(_with_steps(rows, levels or {}))
+    rows = layers.Dense(width, activation="relu")(rows)  # with the last, two convolutions of size 1
+    start = keras.initializers.VarianceScaling(distribution="uniform")  # Glorot's, for this kernel
+    runs = layers.Dense(width, "relu", kernel_initializer=start)(
+        ops.reshape(rows, (-1, STRIDE * width))
+    )
+    story = layers.LSTM(min(width, MEMORY))(ops.reshape(runs, (-1, RECORDS // STRIDE, width)))
+    seen = ops.reshape(rows, (-1, RECORDS, width))
     summary = [story, layers.GlobalAveragePooling1D()(seen), layers.GlobalMaxPooling1D()(seen)]
     summary = layers.Dropout(dropout)(layers.Concatenate()(summary))
     summary = layers.Dense(2 * width, activation="relu")(summary)
     verdict = layers.Dense(classes, activation="softmax", name="classes")(summary)
     if not blame:
         return keras.Model(image, verdict)
-    context = layers.Reshape((1, width // 2))(layers.Dense(width // 2)(summary))
-    each = layers.Dense(1)(layers.ReLU()(layers.Dense(width // 2)(seen) + context))
-    blamed = layers.Activation("sigmoid", name="records")(layers.Reshape((RECORDS,))(each))
-    return keras.Model(image, [verdict, blamed])
+    context = ops.tile(layers.Dense(width // 2)(summary), (1, RECORDS))
+    each = layers.Dense(width // 2)(rows) + ops.reshape(context, (-1, width // 2))
+    each = ops.reshape(layers.Dense(1)(layers.ReLU()(each)), (-1, RECORDS))
+    return keras.Model(image, [verdict, layers.Activation("sigmoid", name="records")(each)])
 
 
-def _with_steps(records: Any, levels: Mapping[int, int]) -> Any:
+def _with_steps(rows: Any, levels: Mapping[int, int]) -> Any:
     """The features from -2 to 2, and for each level of a category, whether it is reached."""
     steps = [(feature, level) for feature, count in levels.items() for level in range(1, count)]
-    slopes = np.zeros((FEATURES, FEATURES + len(steps)), np.float32)
-    offsets = np.full(FEATURES + len(steps), -2, np.float32)
-    slopes[:, :FEATURES] = 4 * np.eye(FEATURES)
-    for column, (feature, level) in enumerate(steps, FEATURES):
-        slopes[feature, column], offsets[column] = 8 * (levels[feature] - 1), 4 - 8 * level
     if not steps:
-        return records * 4 - 2
-    fixed = layers.Dense(len(offsets), trainable=False)
-    spread = fixed(records)
-    fixed.set_weights([slopes / 4, offsets / 4])
-    return ops.clip(spread, -0.5, 0.5) * np.where(
-        np.arange(len(offsets)) < FEATURES, 4, 1.5
-    ).astype("f4")
+        return rows * 4 - 2
+    columns = FEATURES + len(steps)
+    slopes, offsets = np.eye(FEATURES, columns, dtype="f4"), np.full(columns, -0.5, "f4")
+    for column, (feature, level) in enumerate(steps, FEATURES):
+        slopes[feature, column], offsets[column] = 2 * (levels[feature] - 1), 1 - 2 * level
+    fixed = layers.Dense(columns, trainable=False)
+    spread = ops.clip(ops.reshape(fixed(rows), (-1, RECORDS * columns)), -0.5, 0.5)
+    fixed.set_weights([slopes, offsets])
+    scales = np.tile(np.where(np.arange(columns) < FEATURES, 4, 1.5), RECORDS).astype("f4")
+    return ops.reshape(spread * scales, (-1, columns))
