@@ -40,7 +40,6 @@ class Labelled:
     protocol: int | None = None
     packets: int | None = None
     attack_packets: int | None = None
-    source: str = ""
 
     def attack_mask(self, packets: Packets) -> Mask:
         return self._between(packets, attacker="src", victim="dst")
@@ -128,5 +127,4 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "protocol": lambda cell: PROTOCOLS[_one_of(PROTOCOLS, cell)],
     "packets": _count,
     "attack_packets": _count,
-    "source": str,
 }

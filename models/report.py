@@ -12,10 +12,9 @@ from controller.scanning.flow_table import inert
 
 
 class Report:
-    def __init__(self, folder: Path, console: Console | None = None) -> None:
+    def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
-        self.console = console or Console()
 
     def table(self, name: str, title: str, table: pd.DataFrame, show: bool = True) -> None:
         """Write NAME.csv and NAME.md, without the index, and print the table."""
@@ -33,7 +32,7 @@ class Report:
                 shown.add_column(Text(column), overflow="fold")
             for row in rows:
                 shown.add_row(*map(Text, row))
-            self.console.print(shown)
+            Console().print(shown)
 
     def figure(self, name: str, figure: Figure) -> None:
         """Write NAME.pdf and NAME.png."""

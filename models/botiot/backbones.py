@@ -56,8 +56,8 @@ def over_sequences(extractor: keras.Model, classes: int, steps: int) -> keras.Mo
     return keras.Model(sequences, x, name=extractor.name)
 
 
-def backbone_on_windows(name: str, classes: int, imagenet: bool = False) -> keras.Model:
+def backbone_on_windows(name: str, classes: int) -> keras.Model:
     """(n, 16, 16, 3) in 0..1 to (n, classes), for a bundle: a window is a sequence of one."""
     images = keras.Input((16, 16, 3))
-    x = backbone_lstm(name, classes, 1, imagenet)(keras.ops.expand_dims(images, 1))
+    x = backbone_lstm(name, classes, 1)(keras.ops.expand_dims(images, 1))
     return keras.Model(images, keras.ops.squeeze(x, 1), name=name)

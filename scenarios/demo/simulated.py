@@ -42,7 +42,7 @@ def simulate() -> Outcome:
     packets = np.concatenate(parts)
     packets["dpid"], packets["port"] = DPID, packets["src_mac"] - addresses.mac(0)
 
-    simulation = Simulation(Bundle.load(None))
+    simulation = Simulation(Bundle.load())
     for port in np.unique(packets["port"]).tolist():
         simulation.defence.stations(Ingress(DPID, port), 1)
     order, passed = np.argsort(packets["time"], kind="stable"), np.empty(len(packets), np.bool_)

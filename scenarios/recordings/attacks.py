@@ -9,7 +9,7 @@ from scenarios.traffic.recipe import Endpoint, at, local, remote, silent
 from topologies.addresses import FORGED, REMOTE
 from topologies.nodes import Host
 
-NEW_FLOWS_FROM, ONE_FLOW_FROM, REQUESTS_FROM, FASTEST = 20, 1_000, 300, 50_000  # a second
+NEW_FLOWS_FROM, ONE_FLOW_FROM, REQUESTS_FROM, FASTEST = 20, 1_000, 360, 50_000  # a second
 FLOOD_S = 12
 
 
@@ -171,7 +171,7 @@ def request_flood(take: Take) -> Jobs:
     services.serve(host, request.port)
     count, reconnect = take.whole(1, 20), take.pick(False, True)
     # Lasting connections must each outpace the fastest poller.
-    rate = take.between(REQUESTS_FROM * 1.2, 3_000) / (count if reconnect else 1)
+    rate = take.between(REQUESTS_FROM, 3_000) / (count if reconnect else 1)
     return [
         clients.ask(
             take.source, target, request, rate=rate, seconds=8, clients=count, reconnect=reconnect

@@ -54,14 +54,12 @@ def no_rule_on_the_innocent(outcome: Outcome) -> Check:
     return Check("no rule on a port without an attacker", "; ".join(wrong) or "none", not wrong)
 
 
-def incident(*labels: str, mentioning: str = "") -> Expectation:
+def incident(*labels: str) -> Expectation:
     def check(outcome: Outcome) -> Check:
         found = [each for each in outcome.incidents if each["label"] in labels]
-        passed = any(mentioning in str(each["reason"]) for each in found)
         reasons = [f"{each['label']}: {each['reason']}" for each in found or outcome.incidents]
-        about = f" whose reason has {mentioning!r}" if mentioning else ""
-        expected = f"an incident labelled {' or '.join(labels)}{about}"
-        return Check(expected, "; ".join(reasons[:3]) or "none", passed)
+        expected = f"an incident labelled {' or '.join(labels)}"
+        return Check(expected, "; ".join(reasons[:3]) or "none", bool(found))
 
     return check
 

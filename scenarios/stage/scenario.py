@@ -15,11 +15,10 @@ from scenarios.replay.casting import HOSTS, cast
 from scenarios.replay.timing import Timing
 from scenarios.replay.traces import read_trace
 from scenarios.stage import report
-from scenarios.stage.expectations import Check, Expectation
+from scenarios.stage.expectations import Expectation
 from scenarios.stage.live import Stage, perform
 from scenarios.stage.outcome import Outcome
 from topologies.lab.isolation import LabError, obstacle
-from topologies.lab.manager import Manager
 from topologies.networks import Network
 
 SECONDS = 8.0
@@ -41,7 +40,6 @@ class Scenario:
         *,
         mutation: int | None = None,
         hosts: int = HOSTS,
-        manager: Manager | None = None,
     ) -> Outcome:
         """Play the script while the traces are replayed."""
         timing = timing or Timing(SECONDS, busiest=True)
@@ -66,16 +64,13 @@ class Scenario:
         if reason := obstacle():
             raise InputError(f"the lab cannot run here: {reason}")
         try:
-            return perform(topology, play, manager)
+            return perform(topology, play)
         except LabError as error:
             raise InputError(str(error)) from error
 
-    def judge(self, outcome: Outcome) -> list[Check]:
-        return [expectation(outcome) for expectation in self.expectations]
-
     def report(self, outcome: Outcome, stem: Path) -> bool:
         """Print the outcome, write STEM.json and STEM.html, and say whether the scenario passed."""
-        checks = self.judge(outcome)
+        checks = [expectation(outcome) for expectation in self.expectations]
         report.show(outcome, checks)
         report.write(stem, self.story, outcome, checks)
         return all(check.passed for check in checks)

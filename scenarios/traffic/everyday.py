@@ -14,7 +14,8 @@ from topologies.nodes import Host
 
 CURL = ("curl", "-s", "--noproxy", "*")
 MEDIA_PACKET = 1200
-KEY_FRAME_FACTOR = 5
+FRAMES_S, KEY_FRAME_FACTOR = 25, 5
+PAUSE_S = 2.0  # between pages, on average
 
 
 @recipe
@@ -63,7 +64,6 @@ def stream_video(
     *,
     megabits_s: float,
     seconds: float,
-    frames_s: int = 25,
     udp: bool = False,
 ) -> None:
     """A camera's upload: a burst for each picture, and a larger one each second."""
@@ -72,11 +72,11 @@ def stream_video(
     control.sendall(bytes(180))
     media = open_socket(target, socket.SOCK_DGRAM)
     media.connect((str(target), services.MEDIA))
-    usual = megabits_s * 125_000 / (frames_s + KEY_FRAME_FACTOR - 1)
+    usual = megabits_s * 125_000 / (FRAMES_S + KEY_FRAME_FACTOR - 1)
     start = time.monotonic()
-    for frame in range(round(seconds * frames_s)):
-        sleep_until(start + frame / frames_s)
-        size = round(usual * rng.uniform(0.7, 1.3) * (1 if frame % frames_s else KEY_FRAME_FACTOR))
+    for frame in range(round(seconds * FRAMES_S)):
+        sleep_until(start + frame / FRAMES_S)
+        size = round(usual * rng.uniform(0.7, 1.3) * (1 if frame % FRAMES_S else KEY_FRAME_FACTOR))
         if udp:
             for sent in range(0, size, MEDIA_PACKET):
                 media.send(bytes(min(size - sent, MEDIA_PACKET)))
@@ -98,14 +98,13 @@ def browse(
     *,
     seconds: float,
     browsers: int = 1,
-    pause_s: float = 2.0,
 ) -> None:
     """Load pages, each with parts from a few sites, over up to six connections at a time."""
     end = time.monotonic() + seconds
 
     def browser(index: int) -> None:
         rng = random.Random(source.number << 16 | index)
-        time.sleep(rng.uniform(0, pause_s))
+        time.sleep(rng.uniform(0, PAUSE_S))
         while (left_s := end - time.monotonic()) > 0:
             parts = []
             for site in rng.sample(sites, min(len(sites), rng.randint(1, 4))):
@@ -113,7 +112,7 @@ def browse(
                 for page in rng.choices(["", "small", "medium"], [4, 4, 1], k=rng.randint(1, 8)):
                     parts += ["-o", "/dev/null", site.url(services.HTTP, page)]
             run(*CURL, "-Z", "--parallel-immediate", "--parallel-max", 6, *parts, seconds=left_s)
-            sleep_until(min(end, time.monotonic() + rng.expovariate(1 / pause_s)))
+            sleep_until(min(end, time.monotonic() + rng.expovariate(1 / PAUSE_S)))
 
     with ThreadPoolExecutor(browsers) as pool:
         list(pool.map(browser, range(browsers)))

@@ -86,17 +86,15 @@ class Manager:
         pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in self.pids())
         return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
 
-    def wait_for_log(self, text: str, count: int = 1, timeout_s: float = START_TIMEOUT_S) -> None:
-        self._wait(lambda: self.log.count(text) >= count, f"{text!r} in the log", timeout_s)
+    def wait_for_log(self, text: str, count: int = 1) -> None:
+        self._wait(lambda: self.log.count(text) >= count, f"{text!r} in the log")
 
     def wait_until_listening(self) -> None:
         listeners = ["ss", "-Hltn", f"sport = {self.port}"]
         self._wait(lambda: bool(subprocess.check_output(listeners)), "the controller to listen")
 
-    def _wait(
-        self, condition: Callable[[], bool], what: str, timeout_s: float = START_TIMEOUT_S
-    ) -> None:
-        wait_for(lambda: condition() or self.process.poll() is not None, what, timeout_s)
+    def _wait(self, condition: Callable[[], bool], what: str) -> None:
+        wait_for(lambda: condition() or self.process.poll() is not None, what, START_TIMEOUT_S)
         if not condition():
             last_words = self.log.strip().rpartition("\n")[2]
             raise LabError(f"{self.program} exited: {last_words}")
