@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from detector.errors import InputError
+from floodwall.options import out_option, seed_option
 
 PATH = click.Path(path_type=Path)
 
@@ -24,8 +25,8 @@ PATH = click.Path(path_type=Path)
 @click.option("--quick", is_flag=True, help="Fit the trees to fewer windows.")
 @click.option("--bundle", "bundle_path", type=PATH, help="Evaluate these networks.")
 @click.option("--config", "config_path", type=PATH, help="Apply this config's policy and bundle.")
-@click.option("--out", type=PATH, default="build/evaluation", show_default=True)
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@out_option("build/evaluation", "Where tables and plots go.")
+@seed_option
 def command(
     labels: Path,
     split: str | None,

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from detector.errors import InputError
+from floodwall.options import seed_option
 
 
 @click.command()
@@ -17,7 +18,7 @@ from detector.errors import InputError
     show_default=True,
     help="Add windows of this many mutated, jittered and thinned copies of each train capture.",
 )
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@seed_option
 def command(labels: Path, out: Path, distortions: int, seed: int) -> None:
     """Write flow images and windows with their labels and splits, to train a model of your own."""
     from models.arrays import write_arrays

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from floodwall.options import seed_option
+
 MILLISECONDS = click.FloatRange(0, 3_600_000)
 BYTES = click.IntRange(68, 65_535)
 
@@ -43,7 +45,7 @@ BYTES = click.IntRange(68, 65_535)
     nargs=2,
     help="For 8.  [default: 5 100]",
 )
-@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@seed_option
 def command(
     source: Path,
     target: Path,

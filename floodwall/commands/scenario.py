@@ -6,15 +6,11 @@ from typing import Any
 
 import click
 
+from floodwall.options import out_option
+
 TRACE = click.Path(exists=True, dir_okay=False, path_type=Path)
 POSITIVE = click.FloatRange(0, 1e6, min_open=True)
-OUT_OPTION = click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    default="build/scenarios",
-    show_default=True,
-    help="The folder for the JSON and HTML reports.",
-)
+OUT_OPTION = out_option("build/scenarios", "The folder for the JSON and HTML reports.")
 REPLAY_OPTIONS = [
     click.option("--speed", type=POSITIVE, default=1.0, help="Play traces this much faster."),
     click.option("--longest-gap", type=POSITIVE, help="Cut longer silences to this many seconds."),

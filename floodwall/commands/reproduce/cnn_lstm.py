@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from floodwall.options import out_option
+
 BACKBONES = ("xception", "inception", "resnet")
 PAPER_EPOCHS = 50
 
@@ -16,12 +18,9 @@ PAPER_EPOCHS = 50
     required=True,
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
 )
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    default="build/reproduce/cnn-lstm",
-    show_default=True,
-    help="Where tables, figures and checkpoints go. A stopped run resumes from there.",
+@out_option(
+    "build/reproduce/cnn-lstm",
+    "Where tables, figures and checkpoints go. A stopped run resumes from there.",
 )
 @click.option(
     "--quick",

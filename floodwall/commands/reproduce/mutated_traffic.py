@@ -4,15 +4,14 @@ from pathlib import Path
 
 import click
 
+from floodwall.options import out_option
+
 
 @click.command("mutated-traffic")
 @click.argument("data", type=click.Path(exists=True, path_type=Path))
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    default="build/reproduce/mutated-traffic",
-    show_default=True,
-    help="Where tables, figures and bundles go. Finished bundles there are not trained again.",
+@out_option(
+    "build/reproduce/mutated-traffic",
+    "Where tables, figures and bundles go. Finished bundles there are not trained again.",
 )
 @click.option(
     "--quick", is_flag=True, help="Try every step on a few flows; the figures mean nothing."
