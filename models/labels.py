@@ -4,18 +4,19 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
-from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from controller.matching import Mask, within
+from controller.rules import Network
 from detector.errors import InputError
 from detector.packets import ICMP, ICMPV6, IPV4, IPV6, TCP, UDP, Address, Packets
 from models.csv_layout import read_rows
 
-Networks: TypeAlias = tuple[IPv4Network | IPv6Network, ...]
+Networks: TypeAlias = tuple[Network, ...]
 
 LABELS = ("benign", "dos", "ddos", "scan", "theft")
 SPLITS = ("train", "test")

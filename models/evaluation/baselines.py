@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from controller.simulation.runner import Judge
-from detector.bundle import CLASSES, FLOW_VERDICT, RECORDS, WINDOW_VERDICT, Bundle
+from detector.bundle import BENIGN, CLASSES, DOS, FLOW_VERDICT, RECORDS, WINDOW_VERDICT, Bundle
 from detector.engine import Engine, read_flows
 from detector.packets import Packets, Rows, is_ip
 from detector.verdicts import Snapshots, Verdicts, judge
@@ -74,7 +74,7 @@ def tuned_thresholds(events: Events, benign: Iterable[Packets]) -> tuple[list[in
             counts = [each.count(records[:, -1], windows["time"]) for each in (to_host, from_host)]
             over = np.choose(grouping, counts) > most[grouping]
             verdicts = np.zeros(len(windows), WINDOW_VERDICT)
-            verdicts["classes"] = np.eye(len(CLASSES))[over * CLASSES.index("dos")]
+            verdicts["classes"] = np.eye(len(CLASSES))[over * DOS]
             verdicts["records"] = records["started"] > windows["time"][:, None] - 1
             return Verdicts(verdicts, np.zeros(len(due.heads), FLOW_VERDICT))
 
@@ -86,7 +86,7 @@ def tuned_thresholds(events: Events, benign: Iterable[Packets]) -> tuple[list[in
 def boosted_trees(examples: Rows, bundle: Bundle, seed: int) -> Detector:
     """Trees give the verdict on each window; the network still says which records are to blame."""
     trees = HistGradientBoostingClassifier(max_iter=100, early_stopping=False, random_state=seed)
-    weights = np.where(examples["label"] == 0, BENIGN_WEIGHT, 1)
+    weights = np.where(examples["label"] == BENIGN, BENIGN_WEIGHT, 1)
     trees.set_params(l2_regularization=1.0, max_leaf_nodes=63)
     trees.fit(_summaries(examples["image"]), examples["label"], weights)
 

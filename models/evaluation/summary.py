@@ -16,7 +16,7 @@ def totals(outcomes: pd.DataFrame) -> dict[str, object]:
     plain, mutated = outcomes[outcomes.mutation == 0], outcomes[outcomes.mutation > 0]
     benign, attacks = plain[plain.label == "benign"], plain[plain.label.isin(BLOCKABLE)]
     floods = attacks[attacks.label.isin(FLOODS)]
-    stopped = 100 * floods.attack_stopped / floods.attack_packets
+    stopped = _stopped_percent(floods)
     days, false_rules = benign.hours.sum() / 24, benign.false_rules.sum()
     figures = {
         "Attack files with a rule": _share(attacks.first_rule_s.notna()),
@@ -53,7 +53,7 @@ def write_summary(outcomes: pd.DataFrame, report: Report) -> None:
     shown = {
         "File": notable.file,
         "Label": notable.label,
-        "Stopped %": 100 * notable.attack_stopped / notable.attack_packets,
+        "Stopped %": _stopped_percent(notable),
         "Bystanders lost": notable.bystanders_lost,
         "First rule s": notable.first_rule_s,
         "Rules": notable.rules,
@@ -76,7 +76,7 @@ def _plot(floods: pd.DataFrame) -> Figure:
     height = 0.8 / len(detectors)
     for index, (name, own) in enumerate(detectors):
         rows = own.file.map(files) - 0.4 + height * (index + 0.5)
-        stopped.barh(rows, 100 * own.attack_stopped / own.attack_packets, height, label=name)
+        stopped.barh(rows, _stopped_percent(own), height, label=name)
         delay.plot(own.first_rule_s.astype(float), rows, "o")
     stopped.set_yticks(
         list(files.values()), [file.rpartition("/")[2] for file in files], parse_math=False
@@ -86,6 +86,10 @@ def _plot(floods: pd.DataFrame) -> Figure:
     delay.grid(alpha=0.3)
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
     return figure
+
+
+def _stopped_percent(outcomes: pd.DataFrame) -> pd.Series:
+    return 100 * outcomes.attack_stopped / outcomes.attack_packets
 
 
 def _share(flags: pd.Series) -> str:

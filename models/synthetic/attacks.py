@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from detector.bundle import CLASSES
+from detector.bundle import DOS, SCAN, THEFT
 from detector.packets import (
     ACK,
+    DNS,
     FIN,
     FIRST_FRAGMENT,
     ICMP,
@@ -19,7 +20,6 @@ from detector.packets import (
     UDP,
     URG,
 )
-from models.synthetic.benign import DNS
 from models.synthetic.scene import (
     BUDGET,
     ECHO_REQUEST,
@@ -31,7 +31,6 @@ from models.synthetic.scene import (
     Scene,
 )
 
-DOS, SCAN, THEFT = (CLASSES.index(name) for name in ("dos", "scan", "theft"))
 GRE = 47
 SYNS = [(TCP, SYN)] * 6
 PROBES = [(TCP, ACK), (TCP, FIN | PSH | URG), (TCP, 0), (UDP, 0), (UDP, 0), (UDP, 0)]

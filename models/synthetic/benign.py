@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from detector.packets import ACK, FIRST_FRAGMENT, ICMP, LATER_FRAGMENT, RST, SYN, TCP, UDP
+from detector.packets import ACK, DNS, FIRST_FRAGMENT, ICMP, LATER_FRAGMENT, RST, SYN, TCP, UDP
 from models.synthetic.scene import BUDGET, FULL, MULTICAST, SERVER, UNREACHABLE, Flows, Scene
 
-DNS = 53
 IN_FLIGHT = 20
 """A sender starts slowly, so no long run of its first packets goes unanswered."""
 

@@ -20,7 +20,7 @@ from detector.packets import (
     UDP,
     Packets,
     blank,
-    join,
+    in_order,
 )
 
 Array = NDArray[Any]
@@ -205,5 +205,4 @@ class Scene:
         self.tag = tag
 
     def packets(self) -> Packets:
-        packets = join(self._parts)
-        return packets.take(np.argsort(packets["time"], kind="stable"))
+        return in_order(*self._parts)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from controller.matching import Mask
 from controller.service.client import Client
 from controller.service.state import STATE_VARIABLE
 from detector.packets import Packets, is_ip, to_halves
@@ -27,8 +28,6 @@ from topologies.lab.manager import Manager
 from topologies.lab.network import Lab
 from topologies.networks import Network
 from topologies.nodes import Host
-
-Mask = NDArray[np.bool_]
 
 REPORTS_S = 4
 POLL_S = 0.25

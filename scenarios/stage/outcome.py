@@ -2,13 +2,9 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-from numpy.typing import NDArray
-
 from scenarios.replay.player import Drift
+from scenarios.replay.timing import Times
 from scenarios.traffic.clients import Attempt
-
-Times = NDArray[np.float64]
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,20 +2,21 @@
 
 import time
 from collections.abc import Callable
-from ipaddress import ip_network
 
 import numpy as np
 
+from controller.rules import Network
 from scenarios.stage.live import Stage, perform
 from scenarios.stage.outcome import Outcome
 from scenarios.traffic import attacks, booting, clients, services
 from scenarios.traffic.floods import Flood, flood
 from scenarios.traffic.recipe import at, remote
+from scenarios.traffic.services import MODBUS
 from topologies.addresses import FORGED
 from topologies.lab.manager import wait_for
 from topologies.networks import SmartHome, Star, numbered
 
-SYN_FLOOD = Flood("syn", 2_000, 2_000, services.MODBUS, sources=FORGED[4])
+SYN_FLOOD = Flood("syn", 2_000, 2_000, MODBUS, sources=FORGED[4])
 PULSES, SUBNET_HOSTS = 3, 32
 
 
@@ -50,11 +51,10 @@ def pulses() -> str:
     return f"{_finding(outcome)}; pulses at {starts.round().tolist()} s leaked {leaks.tolist()}"
 
 
-def _subnet(sources: str | None) -> str:
+def _subnet(sources: Network | None) -> str:
     def play(stage: Stage) -> None:
         victims, bot = stage.lab.named("host"), stage.lab["bot"]
-        forged = ip_network(sources) if sources else None
-        shape = Flood("syn", 2_000, 10_000, sources=forged, spread=len(victims))
+        shape = Flood("syn", 2_000, 10_000, sources=sources, spread=len(victims))
         stage.attack(bot, *map(at, victims))
         stage.sensors_report([stage.lab["sensor"]], victims[0], seconds=5)
         stage.wait(flood(bot, at(victims[0]), shape))
@@ -67,7 +67,7 @@ def subnet() -> str:
 
 
 def forged_subnet() -> str:
-    return _subnet(str(FORGED[4]))
+    return _subnet(FORGED[4])
 
 
 def _broadcast_flood(recipe: Callable[..., object]) -> str:
@@ -100,10 +100,10 @@ def _newcomers(place: str) -> str:
         clients.ask(client, at(server), clients.MODBUS_READ, rate=2, seconds=15, clients=regulars)
         stage.pause(2)
         if place == "guest":
-            attacks.hping(lab["guest1"], at(server), "syn", rate=2_000, count=30_000, port=502)
+            attacks.hping(lab["guest1"], at(server), "syn", rate=2_000, count=30_000, port=MODBUS)
         else:
             bot = lab["wifi1" if place == "wifi" else place]
-            flood(bot, at(server), Flood("syn", 2_000, 30_000, services.MODBUS, sources=FORGED[4]))
+            flood(bot, at(server), Flood("syn", 2_000, 30_000, MODBUS, sources=FORGED[4]))
         wait_for(lab.rules, "a rule")
         addresses = [remote(number) for number in range(1, 101)] if place == "internet" else 100
         stage.clients(

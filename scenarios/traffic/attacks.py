@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Sequence
 
 from scenarios.traffic import services
-from scenarios.traffic.recipe import Endpoint, recipe, run
+from scenarios.traffic.recipe import CURL, Endpoint, recipe, run
 from topologies.nodes import Host
 
 HPING_MODES = {"syn": ["-S"], "ack": ["-A"], "udp": ["--udp"], "icmp": ["--icmp"]}
@@ -102,7 +102,7 @@ def exfiltrate(source: Host, target: Endpoint, *, megabytes: int, megabits_s: in
     with tempfile.NamedTemporaryFile(dir="/run") as loot:
         loot.truncate(megabytes << 20)
         run(
-            *("curl", "-s", "--noproxy", "*", "-H", "Expect:", "-T", loot.name),
+            *(*CURL, "-H", "Expect:", "-T", loot.name),
             *("--limit-rate", megabits_s * 125_000, target.url(services.UPLOAD)),
             seconds=megabytes * 8 / megabits_s + 1,
         )

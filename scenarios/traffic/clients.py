@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from detector.packets import DNS
 from scenarios.traffic import services
 from scenarios.traffic.recipe import Endpoint, recipe, sleep_until
 from topologies.nodes import Host
@@ -35,7 +36,7 @@ MODBUS_READ = Request(services.MODBUS, bytes.fromhex("0001 0000 0006 01 03 0000 
 MODBUS_WRITE = Request(services.MODBUS, bytes.fromhex("0001 0000 0006 01 06 0001 00d7"))
 COAP_REPORT = Request(services.COAP, b"\x40\x02\x00\x01\xb4temp\xff21.5", b"", socket.SOCK_DGRAM)
 DNS_QUERY = Request(
-    services.DNS,
+    DNS,
     bytes.fromhex("0001 0100 0001 0000 0000 0000") + b"\x05cloud\x04test\x00\x00\x01\x00\x01",
     transport=socket.SOCK_DGRAM,
 )

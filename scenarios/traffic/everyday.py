@@ -7,12 +7,12 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from detector.packets import DNS
 from scenarios.traffic import services
 from scenarios.traffic.clients import DNS_QUERY, open_socket
-from scenarios.traffic.recipe import Endpoint, recipe, run, sleep_until
+from scenarios.traffic.recipe import CURL, Endpoint, recipe, run, sleep_until
 from topologies.nodes import Host
 
-CURL = ("curl", "-s", "--noproxy", "*")
 MEDIA_PACKET = 1200
 FRAMES_S, KEY_FRAME_FACTOR = 25, 5
 PAUSE_S = 2.0  # between pages, on average
@@ -121,5 +121,5 @@ def browse(
 def _look_up(resolver: Endpoint) -> None:
     with open_socket(resolver, socket.SOCK_DGRAM) as query, contextlib.suppress(OSError):
         query.settimeout(1)
-        query.sendto(DNS_QUERY.message, (str(resolver), services.DNS))
+        query.sendto(DNS_QUERY.message, (str(resolver), DNS))
         query.recv(512)

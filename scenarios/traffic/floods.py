@@ -1,11 +1,11 @@
 """Floods as packet rows, for the lab's wires or the simulated switch."""
 
 from dataclasses import dataclass
-from ipaddress import IPv4Network, IPv6Network
 
 import numpy as np
 from numpy.typing import NDArray
 
+from controller.rules import Network
 from detector import packets as p
 from detector.mutations import mutate_packets
 from detector.packets import Packets
@@ -13,8 +13,6 @@ from scenarios.traffic.frames import load_kernels, send, set_address
 from scenarios.traffic.recipe import Endpoint, at
 from topologies.lab.isolation import Job
 from topologies.nodes import Host
-
-Network = IPv4Network | IPv6Network
 
 TCP_FLAGS = {"syn": p.SYN, "ack": p.ACK, "synack": p.SYN | p.ACK, "rst": p.RST, "fin": p.FIN}
 ECHO_REQUEST = {4: 8, 6: 128}

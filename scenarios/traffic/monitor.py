@@ -8,7 +8,7 @@ import time
 import numpy as np
 
 from detector.capture.decode import decode
-from detector.packets import Packets
+from detector.packets import Packets, in_order
 from topologies.lab.isolation import Job, require_isolation
 from topologies.lab.network import Lab
 
@@ -56,7 +56,7 @@ class Monitor:
         )
         for column, name in enumerate(("time", "tag", "dpid", "port"), 1):
             packets[name] = facts[:, column]
-        return packets[np.argsort(packets["time"], kind="stable")]
+        return in_order(packets)
 
     def _record(self, wire: socket.socket, limit: int, leaving: bool) -> tuple[bytes, np.ndarray]:
         frames, frame = bytearray(), bytearray(SNAP_BYTES)

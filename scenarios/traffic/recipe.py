@@ -18,6 +18,8 @@ from topologies.nodes import Host
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
 
+CURL = ("curl", "-s", "--noproxy", "*")
+
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:

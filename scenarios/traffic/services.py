@@ -10,12 +10,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from detector.packets import DNS
 from scenarios.traffic.recipe import Endpoint
 from topologies.addresses import LAN
 from topologies.lab.manager import wait_for
 from topologies.nodes import Host
 
-DNS, HTTP, MODBUS, MQTT, MEDIA, IPERF, COAP, UPLOAD = 53, 80, 502, 1883, 5004, 5201, 5683, 8443
+HTTP, MODBUS, MQTT, MEDIA, IPERF, COAP, UPLOAD = 80, 502, 1883, 5004, 5201, 5683, 8443
 PAGE_BYTES = {"index.html": 600, "small": 4_000, "medium": 40_000, "large": 40_000_000}
 READ_REGISTERS = 3
 

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import f1_score
 
-from detector.bundle import CLASSES, Bundle
+from detector.bundle import BENIGN, CLASSES, Bundle
 from detector.flow_image import Images, sizes_and_gaps
 from detector.mutations import MUTATIONS
-from models.flows.dataset import BENIGN, images
+from models.flows.dataset import images
 from models.flows.experiment.sides import Side
 
 Figures = dict[str, float]

@@ -6,12 +6,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.bundle import CLASSES
+from detector.bundle import BENIGN, CLASSES
 from detector.errors import InputError
 from detector.packets import Rows
 from models.flows import augment
 from models.flows.dataset import (
-    BENIGN,
     LONG,
     NO_DEVICE,
     at_most,
