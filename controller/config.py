@@ -61,10 +61,18 @@ class Config(PolicySettings):
     def policy(self) -> PolicySettings:
         return PolicySettings(**{name: getattr(self, name) for name in PolicySettings.model_fields})
 
+    @field_validator("network", mode="before")
+    @classmethod
+    def _without_own_uplinks(cls, network: object) -> object:
+        # Only the top-level key reaches the policy too.
+        if isinstance(network, dict) and "uplinks" in network:
+            raise ValueError("uplinks belongs above the first [section]")
+        return network
+
     @field_validator("network")
     @classmethod
     def _with_uplinks(cls, network: NetworkSettings, info: ValidationInfo) -> NetworkSettings:
-        uplinks = network.uplinks | {port.ingress for port in info.data.get("uplinks", ())}
+        uplinks = frozenset(port.ingress for port in info.data.get("uplinks", ()))
         return network.model_copy(update={"uplinks": uplinks})
 
 

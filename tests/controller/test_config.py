@@ -57,6 +57,7 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, text):
     [
         ('mod = "observe"', "mod: unknown key; did you mean mode?"),
         (CLEAN + "workers = 2", "responses.dos.workers: unknown key here; it belongs above"),
+        ("[network]\nuplinks = [[1, 2]]", "network: uplinks belongs above"),
         (CLEAN.replace("observe", "watch"), "mode: Input should be 'enforce' or 'observe'"),
         (CLEAN.replace("/24", "/99"), "allow[1].source: "),
         (CLEAN.replace(".0/24", ".5/24"), "has host bits set"),
