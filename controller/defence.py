@@ -69,7 +69,7 @@ class Defence:
 
     def counted(self, rule_id: int, packets: int, size: int, now: float) -> None:
         """A rule's totals since it was first installed."""
-        self._book.counted(rule_id, packets, size, now)
+        self._book.counted(rule_id, packets, now)
         self._counting.counted(rule_id, packets, size, now)
 
     def missed(self, ingress: Ingress, share: float) -> None:

@@ -11,6 +11,8 @@ from controller.defence import Defence
 from controller.network.core import NO_PORTS, Network
 from controller.network.openflow.framing import Framer
 from controller.network.settings import NetworkSettings
+from controller.rules import Drop, Ingress, Install, Rule, Scope
+from controller.simulation.switch import SimulatedSwitch
 from detector import jit
 from detector.bundle import Bundle
 from detector.capture.decode import decode
@@ -35,12 +37,16 @@ def _run_each() -> None:
     network.hosts.observe(Framer().feed(b"")[0], 0, NO_PORTS)
     decode(np.zeros(0, np.uint8), [], [], [])
     engine.feed(blank(0))
+    engine.answered_at(0, 0)
     heads = engine.expire(0.0).heads
     engine.restore(heads, heads["sizes"], heads["gaps_s"])
 
 
 if __name__ == "__main__":
     _run_each()
+    switch = SimulatedSwitch()
+    switch.apply(Install(Rule(1, Scope(Ingress(0, 0)), Drop(), 0, 0)), 0)
+    switch.forward(blank(1))
     with tempfile.TemporaryDirectory() as folder:
         write_packets(Path(folder, "one.pcap"), blank(1))
         read_packets(Path(folder, "one.pcap"))

@@ -1,6 +1,9 @@
 """Which packets or records a scope covers: what a switch decides, over arrays."""
 
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +15,14 @@ Mask = NDArray[np.bool_]
 MIRRORED = ("src_hi", "dst_hi"), ("src_lo", "dst_lo"), ("src_mac", "dst_mac"), ("sport", "dport")
 
 
-def matches(scope: Scope, rows: Rows) -> Mask:
-    mask = entered_at(scope.ingress, rows)
-    for end, hosts in (("src", scope.src), ("dst", scope.dst)):
-        if hosts is not None:
-            mask &= within(hosts, rows, end)
+class Condition(NamedTuple):
+    field: str
+    value: int
+    ignored: int = 0  # bits of the field
+
+
+@lru_cache(maxsize=256)
+def conditions(scope: Scope) -> tuple[Condition, ...]:
     exact = {
         "src_mac": scope.src_mac,
         "protocol": scope.protocol,
@@ -24,26 +30,24 @@ def matches(scope: Scope, rows: Rows) -> Mask:
         "dport": scope.dport,
         "flags": scope.icmp_type,
     }
-    for field, value in exact.items():
-        if value is not None:
-            mask &= rows[field] == value
-    if scope.tcp_flags is not None:
-        mask &= rows["flags"] & scope.tcp_flags.mask == scope.tcp_flags.value
-    return mask
+    found = [*_among(scope.src, "src"), *_among(scope.dst, "dst"), *_at(scope.ingress)]
+    found += [Condition(field, value) for field, value in exact.items() if value is not None]
+    if flags := scope.tcp_flags:
+        found.append(Condition("flags", flags.value, 0xFF & ~flags.mask))
+    return tuple(found)
+
+
+def matches(scope: Scope, rows: Rows) -> Mask:
+    return _meet(conditions(scope), rows)
 
 
 def entered_at(ingress: Ingress, rows: Rows) -> Mask:
-    return np.logical_and(rows["port"] == ingress.port, rows["dpid"] == ingress.dpid)
+    return _meet(_at(ingress), rows)
 
 
 def within(hosts: Address | Network, rows: Rows, end: str) -> Mask:
     """Which rows have their `src` or `dst` address among the hosts."""
-    his, los = rows[f"{end}_hi"], rows[f"{end}_lo"]
-    if isinstance(hosts, IPv4Network | IPv6Network):
-        spare_hi, spare_lo = map(np.uint64, divmod(int(hosts.hostmask), 1 << 64))
-        his, los, hosts = his & ~spare_hi, los & ~spare_lo, hosts.network_address
-    hi, lo = to_halves(hosts)
-    return np.logical_and(los == lo, his == hi)
+    return _meet(_among(hosts, end), rows)
 
 
 def turned(rows: Rows, dpid: int, port: int) -> Rows:
@@ -53,3 +57,26 @@ def turned(rows: Rows, dpid: int, port: int) -> Rows:
     for one, other in MIRRORED:
         back[one], back[other] = rows[other], rows[one]
     return back
+
+
+def _at(ingress: Ingress) -> tuple[Condition, Condition]:
+    return Condition("port", ingress.port), Condition("dpid", ingress.dpid)
+
+
+def _among(hosts: Address | Network | None, end: str) -> Iterator[Condition]:
+    ignored = 0
+    if isinstance(hosts, IPv4Network | IPv6Network):
+        hosts, ignored = hosts.network_address, int(hosts.hostmask)
+    if hosts is not None:
+        (hi, lo), (ignored_hi, ignored_lo) = to_halves(hosts), divmod(ignored, 1 << 64)
+        yield Condition(f"{end}_lo", lo, ignored_lo)
+        yield Condition(f"{end}_hi", hi, ignored_hi)
+
+
+def _meet(wanted: Iterable[Condition], rows: Rows) -> Mask:
+    mask = np.ones(rows.shape, np.bool_)
+    for field, value, ignored in wanted:
+        mask &= (rows[field] | ignored if ignored else rows[field]) == value | ignored
+        if not np.count_nonzero(mask):
+            break
+    return mask

@@ -10,11 +10,15 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+CACHE_LINE = 64
 
 log = logging.getLogger(__name__)
 cache_fillers: list[Callable[[], object]] = []
@@ -31,9 +35,24 @@ def lean_kernel(function: Function) -> Function:
     return _compiled(function, _nrt=False)
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_context: Any, array: Any, index: Any, offset: Any) -> Any:
+    """In a kernel: start to fetch byte `offset` of `array[index]`. A wrong index does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        rows = context.make_array(signature.args[0])(context, builder, arguments[0])
+        byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        row = builder.bitcast(builder.gep(rows.data, [arguments[1]]), byte)
+        kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [byte], kind)
+        builder.call(hint, [builder.gep(row, [arguments[2]]), word(0), word(3), word(1)])
+
+    return numba.void(array, numba.int64, numba.int64), generate
+
+
 def _compiled(function: Function, **options: bool) -> Function:
     numba.config.CACHE_DIR = _cache_folder(Path(inspect.getfile(function)).parent)
-    dispatcher = numba.njit(error_model="numpy", **options)(function)
+    dispatcher = numba.njit(error_model="numpy", forceinline=True, **options)(function)
     dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
@@ -62,6 +81,6 @@ def _cache_folder(source_folder: Path) -> str:
     # copies of the kernels and constants that it inlined from the files around it.
     sources = [path.read_bytes() for path in sorted(source_folder.glob("*.py"))]
     inlined = [source for source in sources if b"@kernel" in source or b"@lean_kernel" in source]
-    inlined.append(Path(__file__).with_name("packets.py").read_bytes())
+    inlined += [Path(__file__).with_name(name).read_bytes() for name in ("packets.py", "jit.py")]
     digest = hashlib.sha256(b"".join(inlined)).hexdigest()[:16]
     return str(user_cache_path("floodwall") / "kernels" / digest)

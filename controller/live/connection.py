@@ -23,7 +23,7 @@ from detector.packets import Packets
 log = logging.getLogger(__name__)
 hub = framework.load("lib.hub")
 
-READ_BYTES = 128 << 10
+READ_BYTES = 512 << 10
 RECORDS_AT_ONCE, RECORD_BYTES = 256, 16 << 10
 RECEIVE_BUFFER = 8 << 20  # a tap's burst of whole frames; Open vSwitch queues only 100 itself
 SO_RCVBUFFORCE = 33
@@ -50,20 +50,7 @@ class Connection:
         """Called by the framework's read loop, which ends the connection if it gets nothing."""
         while True:
             hub.sleep(0)  # a busy switch must leave turns for the others
-            try:
-                data = self._read()
-                packets, messages = self._framer.feed(data)
-                for_framework = b"".join(m for m in messages if self._is_for_framework(m))
-            except TimeoutError:
-                raise
-            except OSError:
-                return b""
-            except (BrokenStream, Malformed):
-                log.warning("Closed a connection that does not speak OpenFlow 1.3")
-                return b""
-            if self.on_read:
-                self.on_read(packets, messages)
-            if for_framework or not data:
+            if (for_framework := self._serve()) is not None:
                 return for_framework
 
     def post(self, datapath: Any, data: bytes) -> None:
@@ -86,6 +73,23 @@ class Connection:
             data, self._backlog = self._backlog, bytearray()
             datapath.send(data)
         self._writing = False
+
+    def _serve(self) -> bytes | None:
+        """One read, of which nothing is kept while the next is awaited."""
+        try:
+            data = self._read()
+            packets, messages = self._framer.feed(data)
+            for_framework = b"".join(m for m in messages if self._is_for_framework(m))
+        except TimeoutError:
+            raise
+        except OSError:
+            return b""
+        except (BrokenStream, Malformed):
+            log.warning("Closed a connection that does not speak OpenFlow 1.3")
+            return b""
+        if self.on_read:
+            self.on_read(packets, messages)
+        return for_framework if for_framework or not data else None
 
     def _read(self) -> bytes:
         parts = [self._socket.recv(READ_BYTES)]

@@ -53,6 +53,8 @@ class Network:
     @property
     def due_at(self) -> float:
         """When `flush` next has something to do, if nothing else happens."""
+        if self._router.busy:
+            return self.context.now
         return min(self.topology.held.values(), default=float("inf"))
 
     def placements(self) -> dict[int, Placement]:
@@ -140,9 +142,8 @@ class Network:
             topology.changed.clear()
             if replanned:
                 self._router.follow_paths()
-                self._unsent.update(self.switches)
-        if hosts.changed and topology.settled:
-            self._router.follow_hosts()
+        if self._router.busy:
+            self._router.work()
             self._unsent.update(self.switches)
         if topology.to_probe or hosts.to_probe:
             self._probe()

@@ -7,15 +7,21 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from controller.matching import matches, within
+from controller.matching import matches
 from controller.policy.exemptions import exempt
-from controller.policy.incident import FLOW_IMAGES, SHOWN_FLOWS, Incident, explain_flows
+from controller.policy.incident import (
+    FLOW_IMAGES,
+    SHOWN_FLOWS,
+    Incident,
+    busiest_sources,
+    explain_flows,
+)
 from controller.policy.rulebook import Rulebook
 from controller.policy.settings import Label
 from controller.policy.suspects import addresses, ingress_of
 from controller.rules import Scope
 from detector.flow_image import flow_images
-from detector.packets import Address, Rows, to_address
+from detector.packets import Address, Rows, to_address, to_halves
 
 LABELS: tuple[Label, ...] = ("mutated", "unknown")
 SURE = 0.9
@@ -50,38 +56,44 @@ class FlowAlerts:
             totals, counts = self._counts[0, buckets[flagged]], self._counts[row, buckets[flagged]]
             due = flagged[counts >= np.maximum(MIN_FLOWS - 0.5, MIN_SHARE * totals)]
             for bucket, index in dict(zip(buckets[due].tolist(), due, strict=True)).items():
-                host = to_address(heads["src_hi"][index], heads["src_lo"][index])
-                flows = heads[due][within(host, heads[due], "src")]
-                self._alert(label, host, flows, self._counts[[row, 0], bucket], now)
+                hi, lo = heads["src_hi"][index], heads["src_lo"][index]
+                scope = Scope(ingress_of(heads[index:]), src=to_address(hi, lo))
+                if not self._renew(label, scope, now) and self._book.admits_alert():
+                    flows = heads.take(due[hosts[due] == hosts[index]])
+                    self._alert(label, scope, flows, self._counts[[row, 0], bucket], now)
 
     def images(self, flow_keys: NDArray[np.uint64]) -> list[NDArray[np.float32]]:
         """A few of these flows, if mutated, before and after denoising."""
         keys = dict.fromkeys(flow_keys.tolist())
         return [self._images[key] for key in keys if key in self._images][:SHOWN_FLOWS]
 
-    def _alert(
-        self, label: Label, host: Address, flows: Rows, counts: NDArray[np.float64], now: float
-    ) -> None:
-        scope = Scope(ingress_of(flows), src=host)
+    def _renew(self, label: Label, scope: Scope, now: float) -> bool:
         for twin in self._book.at(scope.ingress):
             if (twin.label, twin.scope) == (label, scope):
                 twin.active_at = now
-                return
+                return True
+        return False
+
+    def _alert(
+        self, label: Label, scope: Scope, flows: Rows, counts: NDArray[np.float64], now: float
+    ) -> None:
         if exempt(self._book.settings.allow, label, flows, scope.ingress).all():
             return
         looks = "padded or shaped" if label == "mutated" else "unlike any known traffic"
         reason = f"{counts[0]:.0f} of its last {counts[1]:.0f} flow images look {looks}"
         times = float(flows["started"].min()), float(flows["last"].max())
-        incident = Incident(next(self._ids), label, "alert", scope, *times, reason, (host,))
+        incident = Incident(next(self._ids), label, "alert", scope, *times, reason)
+        incident.sources = busiest_sources(flows)
         incident.flow_images = self.images(flows["key"])
         self._book.open(incident, (), now)
 
     def _illustrate(self, mutated: Rows) -> None:
         """Add mutated flows to the attacks that were caught before their heads were complete."""
-        senders = {to_address(*ends) for ends in addresses(mutated, "src")}
-        for incident in self._book.incidents.values():
-            scope, lacks = incident.scope, incident.window and not incident.flow_images
-            if lacks and scope.src in senders:
+        bare = [i for i in self._book.incidents.values() if i.window and not i.flow_images]
+        senders = addresses(mutated, "src") if bare else ()
+        for incident in bare:
+            scope = incident.scope
+            if isinstance(scope.src, Address) and to_halves(scope.src) in senders:
                 own = mutated[matches(Scope(scope.ingress, scope.src, scope.dst), mutated)]
                 incident.flow_images = self.images(own["key"])
                 if incident.flow_images:

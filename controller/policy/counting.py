@@ -78,11 +78,9 @@ class Counting:
         return packets
 
     def tap_again(self, suspects: Rows) -> None:
+        sports = set(suspects["sport"].tolist())
         for flow in list(self._counted.values()):
-            if (
-                flow.rule.scope.sport in suspects["sport"]
-                and matches(flow.rule.scope, suspects).any()
-            ):
+            if flow.rule.scope.sport in sports and matches(flow.rule.scope, suspects).any():
                 self.remove(flow.rule.id)
 
     def tap_all(self) -> None:

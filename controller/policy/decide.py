@@ -84,10 +84,13 @@ class Policy:
 
     def on_benign(self, keys: set[int]) -> None:
         """Take the keys of windows that were judged benign."""
+        if not keys:
+            return
         for key in keys & self.evidence.keys():
             del self.evidence[key]
         for incident in self._book.incidents.values():
-            incident.doubted |= incident.window in keys and incident.action == "limit"
+            if incident.window in keys and incident.action == "limit":
+                incident.doubted = True
 
     def on_window(self, snapshot: Any, verdict: Any, now: float) -> Rows | None:
         """Take a verdict that leans to attack. Returns the records that it newly blames."""
@@ -165,8 +168,7 @@ class Policy:
             return True
         ingress = blamed.ingress_of(suspects)
         if evidence.known is None:
-            recent = self._engine.recent_records()
-            evidence.known = neighbours.exchanges(recent, ingress, evidence.first_at)
+            evidence.known = neighbours.exchanges(self._engine, ingress, evidence.first_at)
         shared = self._is_shared(
             ingress, join([evidence.known, records[present & records["proven"]]])
         )
@@ -250,8 +252,8 @@ class Policy:
         uplinks = [port.ingress for port in self._book.settings.uplinks]
         # A port without one known station is a capture, or one that we know nothing about.
         alone = self.stations.get(ingress, 0) == 1
-        if neighbours.has_many_hosts(known):  # remembered, since a flood pushes out the records
-            self._routed.add(ingress)
+        if ingress not in self._routed and neighbours.has_many_hosts(known):
+            self._routed.add(ingress)  # remembered, since a flood pushes out the records
         return ingress in uplinks or not alone or ingress in self._routed
 
     def _widened(self, scope: Scope) -> Scope:

@@ -43,7 +43,6 @@ class Incident:
     """False for an alert, in observe mode, and when the switch refused the rule."""
     failure: str | None = None
     matched_packets: int = 0
-    matched_bytes: int = 0
     counted_at: float = 0.0
     active_at: float = 0.0  # when the attack was last seen
     window: int = 0  # the key of the window that showed it

@@ -8,6 +8,7 @@ import numpy as np
 from controller.matching import Mask, entered_at, matches, turned
 from controller.policy.suspects import addresses
 from controller.rules import Ingress, Scope
+from detector.engine import Engine
 from detector.engine import layout as at
 from detector.packets import UDP, Rows, join, to_address
 
@@ -17,18 +18,16 @@ MOST_EXCHANGES = 4096
 DHCP_SERVER = {4: 67, 6: 547}
 
 
-def exchanges(records: Rows, ingress: Ingress, before: float) -> Rows:
+def exchanges(engine: Engine, ingress: Ingress, before: float) -> Rows:
     """Records of two-way flows at a port, each turned so that `src` is the host behind it.
 
     A forger can make a victim answer, so an answer alone counts only when the flow went on, or
     when the answer is what came through this port.
     """
-    records = records.take(
-        np.flatnonzero(entered_at(ingress, records) | _replied_at(ingress, records))
-    )
+    records = engine.answered_at(*ingress)
     recent = (records["started"] < before) & (records["started"] > before - at.ACQUAINTED_S)
     answered = (records["stage"] == at.ANSWERED) & (records["kind"] != at.TCP_SYN)
-    two_way = recent & (records["replies"] > 0) & (answered | (records["stage"] >= at.ESTABLISHED))
+    two_way = recent & (answered | (records["stage"] >= at.ESTABLISHED))
     went_on = (records["sent"] > 1) | (records["flow_sent"] > 0) | (records["history"] > 0)
     asked = _one_each(records, two_way & went_on & entered_at(ingress, records))
     replied = _one_each(records, two_way & _replied_at(ingress, records))

@@ -50,6 +50,7 @@ class Rulebook:
         self.changes: list[Change] = []
         self.shed_alerts = 0
         self._ids = ids
+        self._alerts = 0  # open incidents without a rule
         self._index: dict[object, dict[int, Incident]] = {}  # by ingress, and by victim
         self._offences: OrderedDict[object, tuple[int, float]] = OrderedDict()
 
@@ -62,13 +63,17 @@ class Rulebook:
     def rules(self) -> list[Rule]:
         return [rule for each in self._ruled() for rule in (*each.passes, each.rule) if rule]
 
+    def admits_alert(self) -> bool:
+        """If not, it is counted as shed."""
+        full = self._alerts >= MAX_ALERTS
+        self.shed_alerts += full
+        return not full
+
     def open(self, incident: Incident, peers: Iterable[Scope], now: float) -> None:
         incident.lifetime_s = ALERT_S
         if incident.action != "alert":
             self._add_rules(incident, peers, now)
-        alerts = sum(each.rule is None for each in self.incidents.values())
-        if incident.rule is None and alerts >= MAX_ALERTS:
-            self.shed_alerts += 1
+        if incident.rule is None and not self.admits_alert():
             return
         incident.active_at = incident.counted_at = now
         incident.ends_by = now + incident.lifetime_s
@@ -138,12 +143,12 @@ class Rulebook:
         if incident.enforced:
             self.changes.append(Remove(allow))
 
-    def counted(self, rule_id: int, packets: int, size: int, now: float) -> None:
+    def counted(self, rule_id: int, packets: int, now: float) -> None:
         incident = self.incidents.get(rule_id)
         if incident is None or now <= incident.counted_at:
             return
         rate = (packets - incident.matched_packets) / (now - incident.counted_at)
-        incident.matched_packets, incident.matched_bytes, incident.counted_at = packets, size, now
+        incident.matched_packets, incident.counted_at = packets, now
         if rate > max(STILL_ACTIVE * incident.rate, PLAINLY_A_FLOOD * incident.doubted):
             incident.active_at = now
 
@@ -175,6 +180,7 @@ class Rulebook:
 
     def end(self, incident: Incident, now: float) -> None:
         del self.incidents[incident.id]
+        self._alerts -= incident.rule is None
         for key in (incident.scope.ingress, incident.scope.dst):
             del self._index[key][incident.id]
             if not self._index[key]:
@@ -190,6 +196,7 @@ class Rulebook:
 
     def _enter(self, incident: Incident) -> None:
         self.incidents[incident.id] = incident
+        self._alerts += incident.rule is None
         for key in (incident.scope.ingress, incident.scope.dst):
             self._index.setdefault(key, {})[incident.id] = incident
 

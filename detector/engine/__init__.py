@@ -4,12 +4,14 @@ import math
 import mmap
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.engine import flows, layout, records, track
-from detector.engine.slots import empty_slots
+from detector.engine import flows, layout, lookahead, records, track
+from detector.engine.slots import Slots, slot_arrays
+from detector.jit import CACHE_LINE
 from detector.packets import TCP, Packets, Rows, join
 from detector.timeline import Timeline
 from detector.verdicts import Snapshots
@@ -38,15 +40,20 @@ class Engine:
         self, capacity: Capacity | None = None, *, secret: int = 0, keep_finished: bool = False
     ) -> None:
         capacity = capacity or Capacity()
-        self._flows = empty_slots(capacity.flows, layout.FLOW)
+        arrays = _together(
+            *slot_arrays(capacity.flows, layout.FLOW),
+            *slot_arrays(capacity.windows, layout.CHAIN),
+            *slot_arrays(capacity.facts, np.dtype(np.uint64)),
+            (capacity.records, layout.RECORD),
+        )
+        self._flows, self._chains, self._facts = (Slots(*arrays[at : at + 3]) for at in (0, 3, 6))
+        self._ring = arrays[-1]
         self._soonest = np.full(math.ceil(len(self._flows.keys) / layout.BLOCK), np.inf)
-        self._chains = empty_slots(capacity.windows, layout.CHAIN)
-        self._facts = empty_slots(capacity.facts, np.dtype(np.uint64))
-        self._ring = np.zeros(capacity.records, layout.RECORD)
         self._outboxes = track.Outboxes(
             *(np.zeros(OUTBOX_ROWS, row) for row in (layout.SNAPSHOT, layout.FLOW, layout.FLOW))
         )
         self._traits = np.zeros((3, layout.WINDOW), np.uint64)
+        self._notes = np.zeros((2, lookahead.DEPTH), np.uint64)
         self._counts = np.zeros(1, layout.PROGRESS)
         self._counts["secret"], self._counts["keep_finished"] = secret, keep_finished
         self._finished: list[Rows] = []
@@ -60,7 +67,7 @@ class Engine:
         """Take packets in order of time."""
         packets = np.ascontiguousarray(packets)
         tables = self._flows, self._soonest, self._ring, self._chains, self._facts
-        rest = *tables, self._outboxes, self._traits, self._counts
+        rest = *tables, self._outboxes, self._traits, self._notes, self._counts
         return self._drain(len(packets), lambda start: track.track(packets, start, *rest))
 
     def expire(self, now: float) -> Snapshots:
@@ -88,6 +95,11 @@ class Engine:
         """A view of every record still held, in no order."""
         return self._ring[: self.count("records")]
 
+    def answered_at(self, dpid: int, port: int) -> Rows:
+        """The records with replies of which either direction entered at a port."""
+        held = self.recent_records()
+        return held.take(records.answered_at(held, np.uint64(dpid), port))
+
     def count(self, name: str) -> int:
         """`packets`, `flows` or `records` so far, `live_flows`, or `evicted_flows`."""
         return int(self._counts[name][0])
@@ -108,6 +120,14 @@ class Engine:
                 self._finished.append(join([self._outboxes.finished[: progress["finished"]]]))
             progress["snapshots"] = progress["heads"] = progress["finished"] = 0
         return Snapshots(*(join(parts) if parts[1:] else parts[0] for parts in (windows, heads)))
+
+
+def _together(*shapes: tuple[int, np.dtype[Any]]) -> list[Rows]:
+    """Zeroed arrays in one block, which gets huge pages. Each begins a cache line, as sets must."""
+    sizes = [math.ceil(rows * row.itemsize / CACHE_LINE) * CACHE_LINE for rows, row in shapes]
+    block = np.zeros(CACHE_LINE + sum(sizes), np.uint8)
+    starts = np.cumsum([-block.ctypes.data % CACHE_LINE, *sizes[:-1]])
+    return [np.ndarray(*shape, block, start) for shape, start in zip(shapes, starts, strict=True)]
 
 
 def read_flows(packets: Packets) -> Rows:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from detector.engine import layout as at
-from detector.engine.slots import Slots, locate, mix
+from detector.engine.slots import Slots, find, locate, mix
 from detector.jit import kernel
 from detector.packets import ARP, ICMP, ICMPV6
 
@@ -34,8 +34,8 @@ def remember(facts: Slots, key: Any, now: float, witness: Any) -> None:
 @kernel
 def recall(facts: Slots, key: Any, since: float, asker: Any) -> bool:
     """Whether a flow other than the asker has shown the fact lately."""
-    slot = locate(facts.keys, facts.times, key)
-    return bool(facts.keys[slot] == key and facts.times[slot] > since and facts.rows[slot] != asker)
+    slot = find(facts.keys, key, key)
+    return bool(slot >= 0 and facts.times[slot] > since and facts.rows[slot] != asker)
 
 
 @kernel
@@ -71,12 +71,19 @@ def note_exchange(facts: Slots, flow: Any, now: float, secret: Any) -> None:
 
 
 @kernel
-def history_of(facts: Slots, flow: Any, packet: Any, secret: Any) -> Any:
+def questions(packet: Any, secret: Any) -> tuple[Any, Any, Any]:
+    """The keys of three facts: its sender is known, the pair is, and the peer has rejected it."""
     src, dst = ends_of(packet, secret)
+    return sender_key(packet, secret), mix(src + dst, 0), mix(mix(src, 0), dst)
+
+
+@kernel
+def history_of(facts: Slots, flow: Any, packet: Any, secret: Any) -> Any:
+    sender, pair, rejection = questions(packet, secret)
     now, asker = packet["time"], flow["key"]
-    if recall(facts, sender_key(packet, secret), now - at.ACQUAINTED_S, asker):
+    if recall(facts, sender, now - at.ACQUAINTED_S, asker):
         flow["history"] |= at.KNOWN_SENDER
-    if recall(facts, mix(src + dst, 0), now - at.ACQUAINTED_S, asker):
+    if recall(facts, pair, now - at.ACQUAINTED_S, asker):
         flow["history"] |= at.KNOWN_PAIR
-    rejected = recall(facts, mix(mix(src, 0), dst), now - at.REJECTED_S, asker)
+    rejected = recall(facts, rejection, now - at.REJECTED_S, asker)
     return flow["history"] | (at.REJECTED if rejected else 0)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from detector.engine import layout as at
 from detector.engine.flows import copy_ends, is_echo_request, is_opening, station_of
@@ -143,3 +144,17 @@ def restore(flows: Slots, ring: Rows, heads: Rows, denoised: Any) -> None:
                 for feature in range(3):
                     record["denoised"][feature] = denoised[index, feature]
             serial = record["earlier_in_flow"]
+
+
+@kernel
+def answered_at(ring: Rows, dpid: Any, port: int) -> NDArray[np.int64]:
+    """Which records had replies, and entered at this port or had their replies enter there."""
+    found, count = np.empty(len(ring), np.int64), 0
+    for index in range(len(ring)):
+        record = ring[index]
+        asked = record["port"] == port and record["dpid"] == dpid
+        replied = record["reply_port"] == port and record["reply_dpid"] == dpid
+        if (asked or replied) and record["replies"] > 0:
+            found[count] = index
+            count += 1
+    return found[:count]

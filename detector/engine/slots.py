@@ -15,9 +15,10 @@ class Slots(NamedTuple):
     rows: NDArray[Any]
 
 
-def empty_slots(capacity: int, row: np.dtype[Any]) -> Slots:
+def slot_arrays(capacity: int, row: np.dtype[Any]) -> list[tuple[int, np.dtype[Any]]]:
+    """The length and type of each array of a `Slots`."""
     size = max(1, capacity // WAYS) * WAYS
-    return Slots(np.zeros(size, np.uint64), np.zeros(size), np.zeros(size, row))
+    return [(size, np.dtype(np.uint64)), (size, np.dtype(np.float64)), (size, row)]
 
 
 @kernel
@@ -29,24 +30,37 @@ def mix(state: Any, value: Any) -> Any:
 
 
 @kernel
-def locate(keys: NDArray[np.uint64], times: NDArray[np.float64], key: Any) -> int:
-    """The slot that holds `key`, or else the one that it should take."""
-    return locate_in(keys, times, key, key)
+def first_way(keys: NDArray[np.uint64], place: Any) -> Any:
+    sets = np.uint64(len(keys)) // np.uint64(WAYS)
+    return (((place >> np.uint64(32)) * sets) >> np.uint64(32)) * np.uint64(WAYS)
 
 
 @kernel
-def locate_in(keys: NDArray[np.uint64], times: NDArray[np.float64], key: Any, place: Any) -> int:
-    first = int(((place >> np.uint64(32)) * np.uint64(len(keys) // WAYS)) >> np.uint64(32)) * WAYS
-    for slot in range(first, first + WAYS):
-        if keys[slot] == key:
-            return slot
-    stalest = first
-    for slot in range(first, first + WAYS):
-        if keys[slot] == 0:
-            return slot
-        if times[slot] < times[stalest]:
-            stalest = slot
-    return stalest
+def find(keys: NDArray[np.uint64], key: Any, place: Any) -> int:
+    """The slot that holds `key`, or -1. Like the next loop, it has no branch to mispredict."""
+    first, found = first_way(keys, place), -1
+    for way in range(WAYS):
+        found = np.int64(first) + way if keys[first + np.uint64(way)] == key else found
+    return found
+
+
+@kernel
+def spare(keys: NDArray[np.uint64], times: NDArray[np.float64], place: Any) -> int:
+    """The first free slot, or else the stalest."""
+    first, best, least = first_way(keys, place), 0, np.inf
+    for way in range(WAYS):
+        slot = first + np.uint64(way)
+        time = times[slot]
+        time = time if keys[slot] else -np.inf
+        best, least = way if time < least else best, min(time, least)
+    return int(np.int64(first) + best)
+
+
+@kernel
+def locate(keys: NDArray[np.uint64], times: NDArray[np.float64], key: Any) -> int:
+    """The slot that holds `key`, or else the one that it should take."""
+    slot = find(keys, key, key)
+    return slot if slot >= 0 else spare(keys, times, key)
 
 
 @kernel
@@ -55,11 +69,12 @@ def locate_either(keys: NDArray[np.uint64], times: NDArray[np.float64], key: Any
 
     With one set, a table that is five sixths full has already given up one row in thirteen.
     """
-    one = locate(keys, times, key)
-    if keys[one] == key:
-        return one
-    other = locate_in(keys, times, key, mix(key, 1))
-    if keys[other] == key or (keys[one] and not keys[other]):
+    place = mix(key, 1)
+    slot = max(find(keys, key, key), find(keys, key, place))
+    if slot >= 0:
+        return slot
+    one, other = spare(keys, times, key), spare(keys, times, place)
+    if keys[one] and not keys[other]:
         return other
     if keys[one]:
         return other if times[other] < times[one] else one

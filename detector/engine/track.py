@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from detector.engine import flows, history, records, windows
 from detector.engine import layout as at
+from detector.engine.lookahead import look_ahead
 from detector.engine.slots import Slots
 from detector.jit import lean_kernel
 from detector.packets import IPV4, IPV6, Packets, Rows
@@ -34,6 +35,7 @@ def track(
     facts: Slots,
     outboxes: Outboxes,
     traits: NDArray[np.uint64],
+    notes: NDArray[np.uint64],
     counts: Rows,
 ) -> int:
     """Returns the packet to go on from once the outboxes are read."""
@@ -44,6 +46,7 @@ def track(
     for index in range(start, len(packets)):
         if max(progress["snapshots"], progress["heads"], progress["finished"]) + 2 > len(heads):
             return index
+        look_ahead(packets, index, notes, table, ring, chains, facts, secret)
         packet = packets[index]
         progress["packets"] += 1
         now = packet["time"]

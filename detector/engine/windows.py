@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from detector.engine import layout as at
-from detector.engine.slots import Slots, locate, mix
+from detector.engine.slots import Slots, find, locate, mix
 from detector.jit import kernel
 from detector.packets import ICMP, ICMPV6, MTU, TCP, UDP, Rows
 
@@ -94,8 +94,8 @@ def complete(chains: Slots, record: Any, secret: Any) -> None:
     """
     for grouping in (at.BY_DESTINATION, at.BY_SOURCE):
         key = window_key(record, grouping, secret)
-        slot = locate(chains.keys, chains.times, key)
-        if chains.keys[slot] == key:
+        slot = find(chains.keys, key, key)
+        if slot >= 0:
             chains.rows[slot]["completed"] += 1
 
 

@@ -44,13 +44,15 @@ def command(
     and with 2 if a capture is unreadable.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's spare threads would only spin
+    gc.disable()  # walking the modules, now and at exit, would be a fifth of a small scan
     from controller.config import Config, read_config
     from controller.scanning.flow_table import FlowTable
     from controller.scanning.profile import Profile
     from controller.scanning.scan import scan
     from detector.bundle import Bundle
 
-    gc.freeze()  # walking the modules, now and then and at exit, is a fifth of a small scan
+    gc.freeze()
+    gc.enable()
     logging.basicConfig(format="Warning: %(message)s")
     config = read_config(config_path) if config_path else Config()
     bundle = Bundle.load(bundle_path or config.bundle)

@@ -11,6 +11,8 @@ from controller.network.openflow.messages import PROTOCOL, Malformed, Message, o
 HEADER = struct.Struct("!BB2xI")
 TWO_SHORTS = struct.Struct("!HH")
 MAX_AWAITED = 16_384
+UNCONFIRMED = 32
+"""More messages than this are followed by a barrier, whose answer lets us forget them."""
 MAX_REPLY_BYTES = 32 << 20
 REPLIES = (ofp.OFPT_FEATURES_REPLY, ofp.OFPT_BARRIER_REPLY, ofp.OFPT_ROLE_REPLY)
 
@@ -36,7 +38,7 @@ class _Awaited:
 class Channel:
     def __init__(self) -> None:
         self.outbox = bytearray()
-        self._xid = 0
+        self._xid = self._barrier_xid = 0
         self._awaited: OrderedDict[int, _Awaited] = OrderedDict()
 
     def send(
@@ -47,9 +49,10 @@ class Channel:
     ) -> None:
         """`on_reply` gets the reply without its headers, and all parts of it joined."""
         self._xid = self._xid % ofp.MAX_XID + 1
-        message.xid = self._xid
-        message.serialize()
-        self.outbox += message.buf
+        if not isinstance(message, bytes):
+            message.serialize()
+            message = message.buf
+        self.outbox += message[:4] + self._xid.to_bytes(4) + message[8:]
         if on_reply or on_refusal:
             self._awaited[self._xid] = _Awaited(on_reply, on_refusal)
             if len(self._awaited) > MAX_AWAITED:
@@ -57,7 +60,7 @@ class Channel:
 
     def barrier(self, then: Callable[[], object] | None = None) -> None:
         """The switch finishes everything sent so far before it starts on anything later."""
-        sent = self._xid
+        sent = self._barrier_xid = self._xid
 
         def passed(_: bytes) -> None:
             # Silence is success: whatever was not refused by now never will be.
@@ -72,6 +75,8 @@ class Channel:
         self.send(parser.OFPBarrierRequest(PROTOCOL), passed)
 
     def drain(self) -> bytes:
+        if abs(self._xid - self._barrier_xid) > UNCONFIRMED and len(self._awaited) > UNCONFIRMED:
+            self.barrier()
         data = bytes(self.outbox)
         self.outbox.clear()
         return data

@@ -6,6 +6,7 @@ length is zero, and build a dozen objects for an entry of which we want two coun
 
 import struct
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from controller import framework
@@ -15,13 +16,16 @@ parser = framework.load("ofproto.ofproto_v1_3_parser")
 PROTOCOL = framework.load("ofproto.ofproto_protocol").ProtocolDesc(ofp.OFP_VERSION)
 
 Message: TypeAlias = Any
+"""One of the framework's, or its bytes."""
 Match: TypeAlias = frozenset[tuple[str, Any]]
 Slot: TypeAlias = tuple[int, int, Match]
 """Table, priority and match: a switch holds one entry for each."""
 
 COPY_BYTES = 256  # enough for tags, IPv6 with extension headers, and TCP
+KEPT_MATCHES = 8192
 ALL_BITS = 2**64 - 1
 FEATURES = struct.Struct("!12xB11x")
+FLOW_MOD = struct.Struct("!BBH4xQQBB2xHHIIIH2x")
 FLOW_STATS = struct.Struct("!2xBxI4xH2xH6xQQQ")
 METER_STATS = struct.Struct("!I12xQ16xQ")
 METER_CONFIG = struct.Struct("!4xI4xI")
@@ -91,34 +95,50 @@ def match(**fields: Any) -> Match:
 
 
 def add(entry: Entry, lifetime_s: int = 0) -> Message:
-    instructions = []
-    if entry.meter:
-        instructions.append(parser.OFPInstructionMeter(entry.meter))
-    if entry.outputs:
-        actions = [parser.OFPActionOutput(port, COPY_BYTES) for port in entry.outputs]
-        instructions.append(parser.OFPInstructionActions(ofp.OFPIT_APPLY_ACTIONS, actions))
-    if entry.goto:
-        instructions.append(parser.OFPInstructionGotoTable(entry.goto))
     # We never delete a table's last resort, so its removal tells us that the table was wiped.
     flags = 0 if entry.match else ofp.OFPFF_SEND_FLOW_REM
-    return _flow_mod(entry, hard_timeout=lifetime_s, flags=flags, instructions=instructions)
+    instructions = _instruction_bytes(entry.meter, entry.outputs, entry.goto)
+    return _flow_mod(entry, ofp.OFPFC_ADD, 0, lifetime_s, flags, instructions)
 
 
 def delete(entry: Entry) -> Message:
-    return _flow_mod(entry, command=ofp.OFPFC_DELETE_STRICT, cookie_mask=ALL_BITS)
+    return _flow_mod(entry, ofp.OFPFC_DELETE_STRICT, ALL_BITS, 0, 0, b"")
 
 
-def _flow_mod(entry: Entry, **options: Any) -> Message:
-    return parser.OFPFlowMod(
-        PROTOCOL,
-        cookie=entry.cookie,
-        table_id=entry.table,
-        priority=entry.priority,
-        match=parser.OFPMatch(**dict(entry.match)),
-        out_port=ofp.OFPP_ANY,
-        out_group=ofp.OFPG_ANY,
-        **options,
-    )
+def _flow_mod(
+    entry: Entry, command: int, cookie_mask: int, lifetime_s: int, flags: int, instructions: bytes
+) -> Message:
+    """Put together from cached parts: the framework takes 50 µs over each route of each switch."""
+    # A rule's match serves once, so it would only fill the cache.
+    is_route = len(entry.match) <= 2
+    rest = (_route_bytes if is_route else _match_bytes)(entry.match) + instructions
+    header = ofp.OFP_VERSION, ofp.OFPT_FLOW_MOD, FLOW_MOD.size + len(rest)
+    fields = entry.cookie, cookie_mask, entry.table, command, lifetime_s, entry.priority
+    unused = ofp.OFP_NO_BUFFER, ofp.OFPP_ANY, ofp.OFPG_ANY
+    return FLOW_MOD.pack(*header, *fields, *unused, flags) + rest
+
+
+@lru_cache(maxsize=KEPT_MATCHES)
+def _route_bytes(fields: Match) -> bytes:
+    return _match_bytes(fields)
+
+
+def _match_bytes(fields: Match) -> bytes:
+    parser.OFPMatch(**dict(fields)).serialize(data := bytearray(), 0)
+    return bytes(data)
+
+
+@lru_cache(maxsize=1024)
+def _instruction_bytes(meter: int, outputs: tuple[int, ...], goto: int) -> bytes:
+    data = bytearray()
+    if meter:
+        parser.OFPInstructionMeter(meter).serialize(data, len(data))
+    if outputs:
+        actions = [parser.OFPActionOutput(port, COPY_BYTES) for port in outputs]
+        parser.OFPInstructionActions(ofp.OFPIT_APPLY_ACTIONS, actions).serialize(data, len(data))
+    if goto:
+        parser.OFPInstructionGotoTable(goto).serialize(data, len(data))
+    return bytes(data)
 
 
 def set_meter(meter: int, rate: int, burst: int, exists: bool) -> Message:

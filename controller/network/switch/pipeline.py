@@ -9,8 +9,9 @@ and forward in one, and each forwarding entry makes the copy.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 
-from controller.network.openflow.messages import Entry, match, ofp
+from controller.network.openflow.messages import KEPT_MATCHES, Entry, Match, match, ofp
 from controller.network.probes import PROBE_MAC
 from controller.network.switch.cookies import Kind, cookie
 from detector.packets import ARP, ICMPV6, IPV6, LLDP, format_mac
@@ -33,7 +34,7 @@ class Pipeline:
     def common(self, lldp_meter: int) -> Iterator[Entry]:
         lldp = match(eth_type=LLDP)
         yield Entry(self._forward, OTHER_LLDP, lldp, FIXED, lldp_meter, TO_CONTROLLER)
-        yield self._deliver(PROBE_ANSWER, FIXED, (), eth_dst=format_mac(PROBE_MAC))
+        yield self._deliver(PROBE_ANSWER, FIXED, (), match(eth_dst=format_mac(PROBE_MAC)))
         if self.pipelined:
             yield Entry(GUARD, 0, match(), FIXED, goto=FORWARD)
             yield Entry(TAP, 0, match(), FIXED)
@@ -69,14 +70,18 @@ class Pipeline:
             yield Entry(TAP, COPY_CONTROL, fields, FIXED, control_meter, TO_CONTROLLER)
 
     def flood(self, ports: tuple[int, ...]) -> Entry:
-        return self._deliver(0, FIXED, ports)
+        return self._deliver(0, FIXED, ports, match())
 
     def route(self, mac: int, vlan: int, port: int, ipv4: int) -> Entry:
-        tag = vlan and vlan | ofp.OFPVID_PRESENT
-        mark = cookie(Kind.ROUTE, ipv4)
-        return self._deliver(ROUTE, mark, (port,), eth_dst=format_mac(mac), vlan_vid=tag)
+        return self._deliver(ROUTE, cookie(Kind.ROUTE, ipv4), (port,), _to_host(mac, vlan))
 
-    def _deliver(self, priority: int, mark: int, ports: tuple[int, ...], **fields: object) -> Entry:
+    def _deliver(self, priority: int, mark: int, ports: tuple[int, ...], fields: Match) -> Entry:
         if self.pipelined:
-            return Entry(FORWARD, priority, match(**fields), mark, outputs=ports, goto=TAP)
-        return Entry(GUARD, priority, match(**fields), mark, outputs=ports + TO_CONTROLLER)
+            return Entry(FORWARD, priority, fields, mark, 0, ports, TAP)
+        return Entry(GUARD, priority, fields, mark, 0, ports + TO_CONTROLLER)
+
+
+@lru_cache(maxsize=KEPT_MATCHES)
+def _to_host(mac: int, vlan: int) -> Match:
+    """One object for the routes of every switch."""
+    return match(eth_dst=format_mac(mac), vlan_vid=vlan and vlan | ofp.OFPVID_PRESENT)
