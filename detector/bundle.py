@@ -1,6 +1,7 @@
 """A bundle: a folder of ONNX networks and their manifest, and the verdicts that they give."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -176,11 +177,23 @@ class Bundle:
 
 def _open(file: Path) -> tuple[Any, str, set[str]]:
     """A session, its input's name and its outputs' names."""
-    import onnxruntime  # the controller's own process reads only the manifest
-
+    onnxruntime = _runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.use_env_allocators", "1")
+    options.enable_mem_pattern = False  # it would keep a plan for every size of batch, for good
     options.log_severity_level = 4  # errors come back as exceptions
     session = onnxruntime.InferenceSession(file.read_bytes(), options, ["CPUExecutionProvider"])
     return session, session.get_inputs()[0].name, {out.name for out in session.get_outputs()}
+
+
+@cache
+def _runtime() -> Any:
+    """ONNX Runtime, with one arena for all the networks."""
+    import onnxruntime as ort  # the controller's own process reads only the manifest
+
+    arena = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR
+    memory = ort.OrtMemoryInfo("Cpu", arena, 0, ort.OrtMemType.DEFAULT)
+    ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
+    return ort
