@@ -66,7 +66,7 @@ def _at(ingress: Ingress) -> tuple[Condition, Condition]:
 def _among(hosts: Address | Network | None, end: str) -> Iterator[Condition]:
     ignored = 0
     if isinstance(hosts, IPv4Network | IPv6Network):
-        hosts, ignored = hosts.network_address, int(hosts.hostmask)
+        ignored, hosts = int(hosts.hostmask), hosts.network_address
     if hosts is not None:
         (hi, lo), (ignored_hi, ignored_lo) = to_halves(hosts), divmod(ignored, 1 << 64)
         yield Condition(f"{end}_lo", lo, ignored_lo)

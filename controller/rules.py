@@ -8,6 +8,7 @@ from detector.packets import ICMP, ICMPV6, TCP, UDP, Address, format_mac
 
 Network = IPv4Network | IPv6Network
 PROTOCOL_NAMES = {ICMP: "icmp", TCP: "tcp", UDP: "udp", ICMPV6: "icmpv6"}
+PROTOCOLS = {name: number for number, name in PROTOCOL_NAMES.items()}
 FLAG_NAMES = ("FIN", "SYN", "RST", "PSH", "ACK", "URG")
 
 

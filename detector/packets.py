@@ -89,3 +89,7 @@ def to_address(hi: int, lo: int) -> Address:
 
 def format_mac(mac: int) -> str:
     return int(mac).to_bytes(6).hex(":")
+
+
+def parse_mac(text: str) -> int:
+    return int(text.replace(":", "").replace("-", ""), 16)

@@ -11,7 +11,7 @@ from zipfile import BadZipFile
 import numpy as np
 import onnx
 
-from detector.bundle import MANIFEST, SHIPPED, Bundle, FlowSettings, WindowSettings
+from detector.bundle import MANIFEST, SHIPPED, Bundle, FlowSettings
 from detector.errors import InputError
 
 OUTPUTS = {
@@ -32,14 +32,10 @@ def start_bundle(folder: Path, source: Path | None = None) -> None:
     shutil.copytree(source or SHIPPED, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
 
 
-def write_window(
-    folder: Path, model: Any, settings: WindowSettings | None = None, weights: bool = True
-) -> None:
-    """Replace the window network of the bundle at `folder`, and its thresholds if given."""
+def write_window(folder: Path, model: Any, weights: bool = True) -> None:
+    """Replace the window network of the bundle at `folder`."""
     start_bundle(folder)
     _write_network(folder, "window", model, weights)
-    if settings:
-        _update_manifest(folder, window=settings)
 
 
 def write_flow(

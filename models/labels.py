@@ -11,16 +11,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from controller.matching import Mask, within
-from controller.rules import Network
+from controller.rules import PROTOCOLS, Network
 from detector.errors import InputError
-from detector.packets import ICMP, ICMPV6, IPV4, IPV6, TCP, UDP, Address, Packets
+from detector.packets import IPV4, IPV6, Address, Packets
 from models.csv_layout import read_rows
 
 Networks: TypeAlias = tuple[Network, ...]
 
 LABELS = ("benign", "dos", "ddos", "scan", "theft")
 SPLITS = ("train", "test")
-PROTOCOLS = {"tcp": TCP, "udp": UDP, "icmp": ICMP, "icmpv6": ICMPV6}
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,12 +18,11 @@ from controller.network.switch import cookies
 from controller.network.switch.connected import Switch
 from controller.network.switch.cookies import Kind, kind_of
 from controller.network.switch.enforcement import Enforcement, Placement, Site
-from controller.network.switch.scopes import parse_mac
 from controller.network.switch.survey import Survey
 from controller.network.switch.tap import Tap
 from controller.network.topology import PATIENCE, State, Topology
 from controller.rules import Change, Ingress, Install
-from detector.packets import Packets
+from detector.packets import Packets, parse_mac
 
 log = logging.getLogger(__name__)
 PORT_STATES: dict[int, State] = {Kind.EDGE: State.EDGE, Kind.LINK: State.LINK}

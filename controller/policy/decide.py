@@ -9,7 +9,7 @@
 from collections import OrderedDict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,7 +31,7 @@ from controller.rules import Ingress, Scope
 from detector.bundle import SCAN, THEFT, WindowSettings
 from detector.engine import Engine
 from detector.engine import layout as at
-from detector.packets import Rows, join, to_address
+from detector.packets import Address, Rows, join, to_address
 
 MAX_EVIDENCE = 4096
 MUTE_S = 0.02
@@ -44,6 +44,17 @@ LAST_S = 3.0  # of a rule, in which there are still ticks to renew it
 BESIDE_EXEMPT = 12
 VARIANTS = 3
 """An attack that has changed its shape this often gets one rule for all its shapes."""
+
+
+class Finding(NamedTuple):
+    """One attacker's part of the evidence, or a crowd's."""
+
+    label: AttackLabel
+    scope: Scope
+    suspects: Rows
+    shared_service: bool  # broadcast, multicast or DHCP
+    proven: bool  # its source completed handshakes
+    hits_others: bool
 
 
 class Policy:
@@ -182,34 +193,50 @@ class Policy:
             own = own[~exempt(self._book.settings.allow, label, own, ingress)]
             if len(own) < 2:
                 continue
-            unicast = own[~blamed.are_shared_services(own)]
-            shared_service = len(unicast) < max(2, len(own) / 4)
-            own = own if shared_service else unicast
-            scope = blamed.narrowest_scope(source, own)
-            if shared and _is_wide(scope) and evidence.packets < ev.WIDE_PACKETS:
+            finding = _finding(label, source, own, shared)
+            if shared and _is_wide(finding.scope) and evidence.packets < ev.WIDE_PACKETS:
                 return False
-            if source is None and packet_rate(own) < SLOWEST_CROWD:
+            if source is None and packet_rate(finding.suspects) < SLOWEST_CROWD:
                 continue
-            most = "alert" if shared_service else self._most_to_do(label, evidence, own)
+            most = self._most_to_do(finding, evidence)
             settled &= not (label == "theft" and most == "alert")
-            proven = source is not None and own["proven"].mean() >= blamed.NEARLY_ALL
-            if label == "scan":  # a scanner takes another source port for each round
-                scope = replace(scope, sport=None)
-            if most != "alert" and not proven:
-                scope = self._widened(scope)
-            if (scope.src or scope.dst) is None or not self._make_way(scope, most, now):
-                continue
-            hits_others = shared and not proven
-            incident = self._describe(label, scope, evidence, own, now)
-            incident.window_image = snapshot["image"].copy()
-            incident.window, incident.shared_service = int(snapshot["key"]), shared_service
-            incident.may_drop = most == "drop" and not hits_others
-            if most != "alert":
-                incident.action = "drop" if incident.may_drop and evidence.certain else "limit"
-            # Even on a port of its own, since one MAC and one address may be a quiet uplink.
-            most_peers = self._book.settings.caps.peers * (hits_others or scope.src is None)
-            self._book.open(incident, neighbours.peers(evidence.known, scope, own, most_peers), now)
+            self._open(finding, most, evidence, snapshot, now)
         return settled
+
+    def _open(
+        self, finding: Finding, most: ActionName, evidence: ev.Evidence, snapshot: Any, now: float
+    ) -> None:
+        assert evidence.known is not None
+        scope, suspects = finding.scope, finding.suspects
+        if finding.label == "scan":  # a scanner takes another source port for each round
+            scope = replace(scope, sport=None)
+        if most != "alert" and not finding.proven:
+            scope = self._widened(scope)
+        if (scope.src or scope.dst) is None or not self._make_way(scope, most, now):
+            return
+        may_drop = most == "drop" and not finding.hits_others
+        action: ActionName = "drop" if may_drop and evidence.certain else "limit"
+        incident = Incident(
+            next(self._ids),
+            finding.label,
+            "alert" if most == "alert" else action,
+            scope,
+            started_at=evidence.first_at,
+            detected_at=now,
+            reason=explain(suspects, evidence.likeliest, evidence.verdicts, evidence.confidence),
+            sources=busiest_sources(suspects),
+            confidence=evidence.confidence,
+            rate=packet_rate(suspects),
+            window_image=snapshot["image"].copy(),
+            flow_images=self.flow_alerts.images(suspects["flow"]),
+            shared_service=finding.shared_service,
+            may_drop=may_drop,
+            window=int(snapshot["key"]),
+        )
+        # Even on a port of its own, since one MAC and one address may be a quiet uplink.
+        most_peers = self._book.settings.caps.peers * (finding.hits_others or scope.src is None)
+        peers = neighbours.peers(evidence.known, scope, suspects, most_peers)
+        self._book.open(incident, peers, now)
 
     def _not_exempt(self, suspects: Rows, likeliest: int) -> Rows:
         """Beside a flood that is allowed, a few more records are most likely misblamed."""
@@ -219,7 +246,10 @@ class Policy:
         rest = suspects[~spared]
         return rest if len(rest) >= BESIDE_EXEMPT or not spared.any() else rest[:0]
 
-    def _most_to_do(self, label: AttackLabel, evidence: ev.Evidence, suspects: Rows) -> ActionName:
+    def _most_to_do(self, finding: Finding, evidence: ev.Evidence) -> ActionName:
+        label, suspects = finding.label, finding.suspects
+        if finding.shared_service:
+            return "alert"
         # Even a reset would be an answer. With none, we may be seeing one half of a transfer.
         unheard = (suspects["kind"] == at.TCP_ACK) & (suspects["stage"] == at.UNANSWERED)
         if unheard.mean() > 0.5 and len(np.unique(suspects["flow"])) <= ev.FEW_FLOWS:
@@ -230,23 +260,6 @@ class Policy:
         ):
             return "alert"
         return getattr(self._book.settings.responses, label).action
-
-    def _describe(
-        self, label: AttackLabel, scope: Scope, evidence: ev.Evidence, suspects: Rows, now: float
-    ) -> Incident:
-        return Incident(
-            next(self._ids),
-            label,
-            "alert",
-            scope,
-            started_at=evidence.first_at,
-            detected_at=now,
-            reason=explain(suspects, evidence.likeliest, evidence.verdicts, evidence.confidence),
-            sources=busiest_sources(suspects),
-            confidence=evidence.confidence,
-            rate=packet_rate(suspects),
-            flow_images=self.flow_alerts.images(suspects["flow"]),
-        )
 
     def _is_shared(self, ingress: Ingress, known: Rows) -> bool:
         uplinks = [port.ingress for port in self._book.settings.uplinks]
@@ -277,6 +290,15 @@ class Policy:
             if twin.rule is None and most != "alert" and scope.covers(twin.scope):
                 self._book.end(twin, now)
         return True
+
+
+def _finding(label: AttackLabel, source: Address | None, suspects: Rows, shared: bool) -> Finding:
+    unicast = suspects[~blamed.are_shared_services(suspects)]
+    shared_service = len(unicast) < max(2, len(suspects) / 4)
+    suspects = suspects if shared_service else unicast
+    scope = blamed.narrowest_scope(source, suspects)
+    proven = source is not None and bool(suspects["proven"].mean() >= blamed.NEARLY_ALL)
+    return Finding(label, scope, suspects, shared_service, proven, shared and not proven)
 
 
 def _is_wide(scope: Scope) -> bool:

@@ -11,7 +11,7 @@ from controller.policy.settings import Exemption, Label
 from controller.policy.suspects import addresses, look_like_answers
 from controller.rules import Ingress, Scope
 from detector.engine.layout import KNOWN_PAIR, KNOWN_SENDER
-from detector.packets import TCP, UDP, Rows
+from detector.packets import TCP, UDP, Rows, parse_mac
 
 
 def exempt(entries: Sequence[Exemption], label: Label, rows: Rows, ingress: Ingress) -> Mask:
@@ -40,7 +40,7 @@ def _scopes(entry: Exemption, label: Label, ingress: Ingress) -> list[Scope]:
         return []
     if entry.ingress is not None and entry.ingress.ingress != ingress:
         return []
-    mac = int(entry.mac.replace(":", "").replace("-", ""), 16) if entry.mac else None
+    mac = parse_mac(entry.mac) if entry.mac else None
     scope = Scope(ingress, src=entry.source, dst=entry.destination, src_mac=mac)
     if entry.service is None:
         return [scope]

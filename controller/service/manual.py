@@ -3,14 +3,12 @@
 from ipaddress import IPv4Address, IPv6Address
 
 from controller.network.core import Network
-from controller.rules import PROTOCOL_NAMES, Ingress, Scope
+from controller.rules import PROTOCOLS, Ingress, Scope
 from controller.rules import Network as Addresses
 from controller.service.schema import NewRule
 from controller.service.store import ManualRule
 from detector.errors import InputError
 from detector.packets import Address
-
-PROTOCOLS = {name: number for number, name in PROTOCOL_NAMES.items()}
 
 
 def manual_rules(request: NewRule, network: Network, now: float) -> list[ManualRule]:

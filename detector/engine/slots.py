@@ -40,7 +40,7 @@ def find(keys: NDArray[np.uint64], key: Any, place: Any) -> int:
     """The slot that holds `key`, or -1. Like the next loop, it has no branch to mispredict."""
     first, found = first_way(keys, place), -1
     for way in range(WAYS):
-        found = np.int64(first) + way if keys[first + np.uint64(way)] == key else found
+        found = int(np.int64(first)) + way if keys[first + np.uint64(way)] == key else found
     return found
 
 

@@ -21,7 +21,6 @@ def compact_cnn_lstm(
     levels: Mapping[int, int] | None = None,
     blame: bool = False,
     width: int = 32,
-    dropout: float = 0.1,
 ) -> Any:
     """A model from (16, 16, 3) images to class probabilities.
 
@@ -41,7 +40,7 @@ def compact_cnn_lstm(
     story = layers.LSTM(min(width, MEMORY))(ops.reshape(runs, (-1, RECORDS // STRIDE, width)))
     seen = ops.reshape(rows, (-1, RECORDS, width))
     summary = [story, layers.GlobalAveragePooling1D()(seen), layers.GlobalMaxPooling1D()(seen)]
-    summary = layers.Dropout(dropout)(layers.Concatenate()(summary))
+    summary = layers.Dropout(0.1)(layers.Concatenate()(summary))
     summary = layers.Dense(2 * width, activation="relu")(summary)
     verdict = layers.Dense(classes, activation="softmax", name="classes")(summary)
     if not blame:

@@ -23,7 +23,7 @@ from controller.network.switch.tables import Tables
 from controller.rules import Action, Allow, Count, Drop, Limit, Rule, Scope
 
 log = logging.getLogger(__name__)
-MAX_LIFETIME_S = 0xFFFF
+MAX_TIMEOUT_S = 0xFFFF
 MARGIN_S = 2  # a switch's clock and ours disagree about when a rule ends
 WIDENED_RATE = 100  # packets/s, for a drop rule that has to cover more than the attack
 MAX_ATTEMPTS = 8
@@ -132,7 +132,7 @@ class Enforcement:
         except Unfit as error:
             self._fail(placement, str(error))
             return
-        lifetime_s = math.ceil(min(max(rule.expires_at - now, 1), MAX_LIFETIME_S))
+        lifetime_s = math.ceil(min(max(rule.expires_at - now, 1), MAX_TIMEOUT_S))
         placement.entry, placement.ends_at = entry, now + lifetime_s
         self._owners[entry.slot] = rule.id
 

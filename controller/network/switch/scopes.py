@@ -5,7 +5,7 @@ from typing import Any
 
 from controller.network.openflow.messages import Match, match
 from controller.rules import Flags, Ingress, Network, Scope
-from detector.packets import ICMP, ICMPV6, IPV4, IPV6, TCP, UDP, Address, format_mac
+from detector.packets import ICMP, ICMPV6, IPV4, IPV6, TCP, UDP, Address, format_mac, parse_mac
 
 TRANSPORTS = {TCP: "tcp", UDP: "udp"}
 ICMP_TYPES = {ICMP: "icmpv4_type", ICMPV6: "icmpv6_type"}
@@ -51,10 +51,6 @@ def to_scope(dpid: int, found: Match) -> Scope:
         tcp_flags=Flags(*flags) if isinstance(flags, tuple) else None,
         icmp_type=either(*ICMP_TYPES.values()),
     )
-
-
-def parse_mac(text: str) -> int:
-    return int(text.replace(":", ""), 16)
 
 
 def _field(addresses: Address | Network) -> str | tuple[str, str]:

@@ -74,15 +74,16 @@ class Rig:
         self.network.connect(dpid, "mock", self.now)
         self.settle()
 
+    def turn(self):
+        """One exchange between the controller and the switches. False if all is quiet."""
+        outgoing = self.network.flush(self.now)
+        for dpid, data in outgoing.items():
+            self.switches[dpid].receive(data)
+        moved = [self._drain(switch) for switch in self.switches.values()]
+        return any(moved) or bool(outgoing) or self.network.due_at <= self.now
+
     def settle(self):
-        for _ in range(200):
-            outgoing = self.network.flush(self.now)
-            for dpid, data in outgoing.items():
-                self.switches[dpid].receive(data)
-            moved = [self._drain(switch) for switch in self.switches.values()]
-            if not any(moved) and not outgoing:
-                return
-        raise AssertionError("a packet or a message goes round for ever")
+        assert not all(self.turn() for _ in range(200)), "a packet or message goes round for ever"
 
     def wait(self, seconds):
         for _ in range(seconds):

@@ -47,6 +47,24 @@ def test_traffic_goes_round_a_cut_link_and_returns_to_it(ring, link):
         assert_all_connected(ring)
 
 
+def test_routes_go_out_in_slices_that_a_cut_link_can_interrupt(monkeypatch):
+    monkeypatch.setattr("controller.network.routing.ROUTES_AT_ONCE", 1)
+    rig = Rig(*(MockSwitch(dpid, ports=3) for dpid in PLACES), links=RING)
+    rig.introduce(PLACES)
+    for link, up in ((RING[0], False), (RING[0], True), (RING[2], False)):
+        for dpid, port in link:
+            rig.switches[dpid].set_port(port, up)
+        rig.turn()
+        rig.turn()
+        assert rig.network.due_at <= rig.now + 1
+    rig.settle()
+    assert rig.network.due_at > rig.now
+    before = {dpid: sum(f.packets for f in s.flows.values()) for dpid, s in rig.switches.items()}
+    assert rig.send(PLACES[1], frame(1, 2)) == [PLACES[2]]
+    assert sum(flow.packets for flow in rig.switches[3].flows.values()) == before[3]
+    assert_all_connected(rig)
+
+
 def test_a_link_that_fails_silently_is_shut_until_it_works_again(ring):
     a, b = RING[0]
     ring.wires[a] = ring.wires[b] = None
