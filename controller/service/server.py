@@ -23,6 +23,8 @@ from detector.errors import InputError
 USUAL_PORT = 8642
 MAX_CLIENTS = 128
 CLIENT_TIMEOUT_S = 10
+RULES_FIRST_S = 0.005
+"""News waits this long for the history, so that its rule is on its way to the switch first."""
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +64,7 @@ class Clock:
     def step(self) -> None:
         with contextlib.suppress(Empty):
             self._wake.get(timeout=max(self._tick_at - time.monotonic(), 0.001))
+            eventlet.sleep(RULES_FIRST_S)
         self._service.recorder.record()
         if self._hung_up:
             self._hung_up = False

@@ -21,7 +21,7 @@ from detector.capture.records import LENGTH, LINK_TYPE, SECOND, START, TIME, WIR
 from detector.errors import InputError
 from detector.packets import Packets, blank
 
-CHUNK_BYTES = 1 << 21
+CHUNK_BYTES = 1 << 22
 BATCH_PACKETS = 1 << 15
 MAX_INTERFACES = 4096
 PCAP_MAGIC, PCAP_NANOSECOND_MAGIC, BYTE_ORDER_MAGIC = 0xA1B2C3D4, 0xA1B23C4D, 0x1A2B3C4D

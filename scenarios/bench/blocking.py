@@ -28,7 +28,7 @@ RATES = (500, 2_000, 20_000)
 FLOOD_S = 3.0
 TIMED_FLOODS, TIMED_S = 15, 0.5
 """Short floods, so that there are enough times to rule for a 95th percentile."""
-PAUSE_S = 0.3  # with it, the floods begin in different phases of FastNetMon's second
+PAUSE_S = 0.3
 FIRST_VICTIM = 100
 ADDED = re.compile(
     r"^(?P<time>[\d-]+ [\d:.]+): .*\n(?: event=.*\n)*?"
@@ -45,7 +45,7 @@ class Trial(NamedTuple):
 def measure(setup: Setup) -> Iterator[Figure]:
     require_program("fastnetmon")
     load_kernels()
-    floods = [FLOOD_S] * (2 * setup.runs - 1)
+    floods = [FLOOD_S] * (3 * setup.runs)
     for rate in RATES[1:2] if setup.quick else RATES:
         ours = trials(rate, floods + [TIMED_S] * setup.sized(TIMED_FLOODS), Manager())
         theirs = trials(rate, floods, None)
@@ -84,6 +84,8 @@ def trials(rate: int, floods_s: Sequence[float], manager: Manager | None) -> lis
         for seed, (target, seconds) in enumerate(zip(targets, floods_s, strict=True)):
             monitor = Monitor(lab)
             time.sleep(PAUSE_S)
+            if not manager:  # it decides once a second, so each flood begins in another part of one
+                time.sleep((seed / len(targets) - time.monotonic()) % 1)
             count = round(rate * seconds)
             shape = Flood("syn", rate, count, services.MODBUS, sources=FORGED[4], seed=seed)
             flood(bot, target, shape).result()
