@@ -1,3 +1,4 @@
+import gc
 import shutil
 import tempfile
 from pathlib import Path
@@ -61,9 +62,11 @@ def command(
         raise InputError(f"{out} holds files and is not a bundle; name a new folder with --out")
     start_from = None if fresh else Bundle.load(start)
 
-    from models.flows import train_flow_networks
+    gc.set_threshold(100_000)  # TensorFlow makes a million objects, and each pass walks them
+    from models.flows.bundling import train_flow_networks
     from models.windows.training import train_window_network
 
+    gc.freeze()  # and so would the pass at exit
     # A controller may be serving `out`, and an interrupted run must leave it as it was.
     with tempfile.TemporaryDirectory() as draft:
         train_flow_networks(rows, Path(draft), seed, start_from, effort)

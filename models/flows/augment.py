@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from detector.bundle import BENIGN
 from detector.flow_image import HEAD, MIN_SIZE
 from detector.mutations import mutate_heads
 from detector.packets import MTU, Rows
-from models.flows.dataset import BENIGN, LONG, NO_DEVICE, lengths
+from models.flows.dataset import LONG, NO_DEVICE, lengths
 
 JITTER_S = 0.002  # packet-ins carry no time, and arrive in bunches up to this far apart
 LARGEST_CONTROL = 72  # TCP's handshake and acknowledgements

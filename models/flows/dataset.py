@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.bundle import CLASSES
+from detector.bundle import BENIGN, CLASSES
 from detector.capture.reader import read_packets
 from detector.engine import read_flows
 from detector.flow_image import HEAD, Images, flow_images
@@ -14,7 +14,6 @@ from detector.packets import Packets, Rows, to_halves
 from models.labels import Labelled
 
 NO_DEVICE = -1
-BENIGN = CLASSES.index("benign")
 LONG = 8  # packets; figures are reported on flows of at least this many
 MAX_PER_FILE = 2_000  # of long flows, and of short ones: a forged flood repeats itself
 DISGUISED = re.compile("padded|shaped|disguised|mutated", re.IGNORECASE)  # in a capture's kind
@@ -52,7 +51,7 @@ def read_examples(
             labelled = capture.attack_mask(packets) | capture.reply_mask(packets)
         for mask, labels in ((labelled, (device, attack)), (~labelled, (NO_DEVICE, BENIGN))):
             if mask.any():
-                flows = read_flows(packets[mask])
+                flows = read_flows(packets.compress(mask))
                 part = np.zeros(len(flows), EXAMPLE)
                 part["sizes"], part["gaps_s"], part["file"] = flows["sizes"], flows["gaps_s"], index
                 part["device"], part["attack"] = labels

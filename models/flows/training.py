@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from rich.console import Console
 from rich.progress import track
 
-from detector.bundle import FlowSettings
+from detector.bundle import BENIGN, FlowSettings
 from detector.mutations import MUTATIONS
 from detector.packets import MTU, Rows
 from models.flows import augment
-from models.flows.dataset import BENIGN, NO_DEVICE, images
+from models.flows.dataset import NO_DEVICE, images
 from models.flows.networks import Networks, compact_networks, paper_networks
 from models.flows.prototypes import fit_prototypes
 

@@ -40,11 +40,6 @@ def _strangers(packets: Packets) -> int:
     return len(np.setdiff1d(packets["src_lo"][packets["flags"] == SYN], announced))
 
 
-def in_order(*parts: Packets) -> Packets:
-    packets = join(parts)
-    return packets.take(np.argsort(packets["time"], kind="stable"))
-
-
 def jittered(packets: Packets, rng: np.random.Generator) -> Packets:
     """Packet-ins arrive in bunches, and now and then the controller is held up."""
     packets = join([packets])

@@ -12,12 +12,12 @@ from detector.capture.reader import read_batches
 from detector.engine import Capacity, Engine
 from detector.engine.layout import RECORD_PACKETS
 from detector.flow_image import flow_images
-from detector.packets import SYN, Packets, Rows, is_ip, join
+from detector.packets import SYN, Packets, Rows, in_order, is_ip, join
 from detector.timeline import Timeline
 from models.labels import Labelled
 from models.synthetic import attacks, benign
 from models.synthetic.scene import CLIENT, SERVER, Scene
-from models.windows.augment import distort, in_order
+from models.windows.augment import distort
 
 EXAMPLE = np.dtype(
     [("image", "u1", (16, 16, 3)), ("label", "u1"), ("blamed", "?", 48), ("source", "u2")]

@@ -5,7 +5,8 @@ from detector.bundle import Bundle
 from detector.capture.writer import write_packets
 from detector.errors import InputError
 from detector.packets import IPV4, UDP, blank
-from models.flows import augment, train_flow_networks
+from models.flows import augment
+from models.flows.bundling import train_flow_networks
 from models.flows.dataset import LONG, device_names, images, lengths, read_examples
 from models.labels import Labelled, read_labels
 

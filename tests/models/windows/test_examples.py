@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -36,3 +39,9 @@ def test_the_same_seed_gives_the_same_examples():
         return b"".join(examples["image"].tobytes() for _, examples in found)
 
     assert images(1) == images(1) != images(2)
+
+
+def test_examples_are_made_without_tensorflow():
+    """`floodwall export` would wait seconds for it, and could not run without the train extra."""
+    check = "import sys, models.arrays; sys.exit('tensorflow' in sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True)
