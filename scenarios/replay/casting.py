@@ -11,7 +11,7 @@ from ipaddress import IPv6Address
 
 import numpy as np
 
-from detector.packets import ARP, IPV4_PREFIX, IPV6, Packets, to_halves
+from detector.packets import ARP, IPV4_PREFIX, IPV6, Packets, in_order, to_halves
 from topologies import addresses
 from topologies.addresses import FORGED, GATEWAY, LAN
 from topologies.networks import Network, numbered
@@ -30,8 +30,7 @@ class Cast:
 
 def cast(traces: Sequence[Packets], topology: Network, most_hosts: int = HOSTS) -> Cast:
     """Merge the traces and rewrite them, adding the hosts that they need to the topology."""
-    packets = np.concatenate(traces)
-    packets = packets[np.argsort(packets["time"], kind="stable")]
+    packets = in_order(*traces)
     to_all = _to_a_group(packets)
     hi = np.concatenate([packets["src_hi"], packets["dst_hi"][~to_all]])
     lo = np.concatenate([packets["src_lo"], packets["dst_lo"][~to_all]])

@@ -33,8 +33,7 @@ def record_packets(records: Records, timing: Timing) -> Packets:
     chosen = timing.within(starts)
     records = {name: records[name][order[chosen]] for name in COLUMNS}
     sides = [_side(records, starts[chosen], timing, reply) for reply in (False, True)]
-    packets = np.concatenate(sides)
-    return packets[np.argsort(packets["time"], kind="stable")]
+    return p.in_order(*sides)
 
 
 def _side(records: Records, starts: NDArray[np.float64], timing: Timing, reply: bool) -> Packets:
@@ -59,7 +58,7 @@ def _side(records: Records, starts: NDArray[np.float64], timing: Timing, reply: 
         raise InputError(f"these records make over {MOST_PACKETS:,} packets: replay fewer seconds")
     record = np.repeat(np.arange(len(rows)), made.astype(np.int64))
     place = np.arange(len(record)) - np.searchsorted(record, record)
-    packets = rows[record]
+    packets = rows.take(record)
     packets["time"] = starts[record] + place * gaps_s[record] + reply * REPLY_DELAY_S
     opening, later = _tcp_flags(records, reply)
     is_tcp = packets["protocol"] == p.TCP

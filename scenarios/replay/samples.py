@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from detector.packets import Packets
+from detector.packets import DNS, Packets
 from scenarios.replay.records import COLUMNS, record_packets
 from scenarios.replay.timing import Timing
 
@@ -14,7 +14,7 @@ LENGTH_S = 20
 # protocol, port, seconds between flows, their life, packets each way, bytes in each frame
 HABITS = [
     ("tcp", 1883, 2.0, 0.3, 5, 90),
-    ("udp", 53, 3.0, 0.02, 1, 85),
+    ("udp", DNS, 3.0, 0.02, 1, 85),
     ("udp", 5683, 1.0, 0.01, 1, 70),
     ("tcp", 443, 4.0, 1.5, 14, 600),
     ("udp", 123, 15.0, 0.05, 1, 90),

@@ -7,7 +7,7 @@ import numpy as np
 
 from detector.capture.reader import read_batches
 from detector.errors import InputError
-from detector.packets import ARP, Packets, blank, is_ip
+from detector.packets import ARP, Packets, blank, is_ip, join
 from detector.timeline import Timeline
 from scenarios.replay.records import COLUMNS, record_packets
 from scenarios.replay.timing import MOST_PACKETS, Timing
@@ -25,15 +25,21 @@ def read_trace(path: Path, timing: Timing) -> Packets:
 
 
 def _read_capture(path: Path, timing: Timing) -> Packets:
-    parts, count = [blank(0)], 0
+    parts, count, timeline = [blank(0)], 0, Timeline()
+    covered_s = 0.0  # of the replay, at least: the gaps between batches are left out
     for batch in read_batches(path):
-        parts.append(batch.packets[is_ip(batch.packets) | (batch.packets["ethertype"] == ARP)])
-        if (count := count + len(parts[-1])) > MOST_PACKETS:
+        part = batch.packets.compress(is_ip(batch.packets) | (batch.packets["ethertype"] == ARP))
+        part["time"] = timeline.steady(part["time"])
+        parts.append(part)
+        covered_s += timing.offsets(part["time"]).max(initial=0)
+        if covered_s > timing.seconds and not timing.busiest:
+            break
+        if (count := count + len(part)) > MOST_PACKETS:
             log.warning("%s: only its first %d packets are used", path, count)
             break
-    packets = np.concatenate(parts)
-    packets["time"] = timing.offsets(Timeline().steady(packets["time"]))
-    return packets[timing.within(packets["time"])]
+    packets = join(parts)
+    packets["time"] = timing.offsets(packets["time"])
+    return packets.compress(timing.within(packets["time"]))
 
 
 def _read_records(path: Path, timing: Timing) -> Packets:

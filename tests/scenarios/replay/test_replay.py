@@ -49,6 +49,17 @@ def test_the_busiest_stretch_starts_the_replay():
     assert offsets[timing.within(offsets)].tolist() == pytest.approx([0.1, 0.6, 1.1])
 
 
+def test_a_capture_is_read_only_as_far_as_it_is_replayed(tmp_path, monkeypatch, caplog):
+    trace = udp(("192.0.2.1", "192.0.2.2")).repeat(100_000)
+    trace["time"] = 1 + np.arange(len(trace)) / 64
+    trace["time"][-5_000:] = trace["time"][-5_000] + np.arange(5_000) / 4_000
+    write_packets(tmp_path / "long.pcap", trace, headers_only=True)
+    assert len(read_trace(tmp_path / "long.pcap", Timing(seconds=1, busiest=True))) > 3_000
+    monkeypatch.setattr("scenarios.replay.traces.MOST_PACKETS", 90_000)
+    assert len(read_trace(tmp_path / "long.pcap", Timing(seconds=600))) == 600 * 64
+    assert "only its first" not in caplog.text
+
+
 def test_both_directions_keep_their_pair_of_hosts():
     trace = udp(("203.0.113.1", "192.0.2.2"), ("192.0.2.2", "203.0.113.1"), ("fe80::1", "fe80::2"))
     parts = cast([trace], Star("first"))
