@@ -117,7 +117,7 @@ function showIncidents({ incidents, older }, detail) {
 
 function showNetwork(network, hostCount) {
   const tones = { attacker: "red", victim: "amber" };
-  show(byId("topology"), topologyChart(network, (host) => tones[host.role], byId("topology")));
+  show(byId("topology"), topologyChart(network, hostCount, (host) => tones[host.role], byId("topology")));
   byId("host-count").textContent = hostCount > SHOWN ? `the first ${SHOWN} of ${whole(hostCount)}` : "";
   show(byId("hosts"), table(network.hosts, {
     Address: (host) => host.address ?? soft("unknown"),

@@ -38,7 +38,7 @@ function place(node, depth, firstLeaf) {
   return next;
 }
 
-function topologyChart({ switches, links, hosts }, toneOf, box) {
+function topologyChart({ switches, links, hosts }, hostCount, toneOf, box) {
   if (!switches.length) return html("p", { class: "empty" }, "No switch is connected yet.");
   const [width, height] = [box.clientWidth, box.clientHeight];
   const involvedFirst = hosts.toSorted((a, b) => !toneOf(a) - !toneOf(b));
@@ -76,6 +76,6 @@ function topologyChart({ switches, links, hosts }, toneOf, box) {
   return svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "Topology" },
     links.map(({ a, b }) => line(nodes.get(a.dpid), nodes.get(b.dpid), "trunk")),
     hostMarks, switchMarks,
-    hosts.length > leaves.length &&
-      svg("text", { x: 16, y: height - 10 }, `${leaves.length} of ${whole(hosts.length)} hosts`));
+    hostCount > leaves.length &&
+      svg("text", { x: 16, y: height - 10 }, `${leaves.length} of ${whole(hostCount)} hosts`));
 }
