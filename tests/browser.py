@@ -1,19 +1,19 @@
-"""Debian's Chromium, headless."""
+"""A page in Chromium, and ways to wait for what it shows."""
 
 import shutil
-from contextlib import contextmanager
 
 import pytest
-from selenium import webdriver
 from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver.support.wait import WebDriverWait
+
+from scenarios.bench.browser import Chromium
 
 needs_chromium = pytest.mark.skipif(
     not shutil.which("chromedriver"), reason="needs `apt-get install chromium chromium-driver`"
 )
 
 
-class Page(webdriver.Chrome):
+class Page(Chromium):
     def when(self, condition):
         return WebDriverWait(self, 60, 0.1, [StaleElementReferenceException]).until(
             lambda _: condition()
@@ -32,12 +32,5 @@ class Page(webdriver.Chrome):
         return [entry for entry in self.get_log("browser") if entry["source"] != "network"]
 
 
-@contextmanager
 def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    for flag in ("headless", "no-sandbox", "disable-dev-shm-usage", "window-size=1360,1200"):
-        options.add_argument(f"--{flag}")
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    with Page(options, webdriver.ChromeService(shutil.which("chromedriver"))) as page:
-        yield page
+    return Page()

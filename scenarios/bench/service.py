@@ -1,0 +1,81 @@
+"""What an operator waits for: the API, its commands and the dashboard, on the real controller."""
+
+import shutil
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from statistics import median
+
+from controller.policy.incident import Incident
+from controller.rules import Ingress, Scope
+from controller.service.client import Client
+from controller.service.incidents import Evidence, IncidentView
+from controller.service.state import State
+from controller.service.store import Store
+from scenarios.bench.load import Rig, connect, started
+from scenarios.bench.programs import floodwall
+from topologies.addresses import FORGED, LAN
+from topologies.lab.isolation import isolated
+
+CALLS = (
+    *("status", "switches", "links", "hosts", "traffic", "rules", "incidents", "incidents/1"),
+    *("incidents?label=scan", "incidents?address=10.0.0.7", "incidents?open=true"),
+)
+COMMANDS = ("status", "incidents", "rules", "hosts")
+# The table of hosts is filled last, and a timeout that is set in a frame runs once that is painted.
+PAINTED = """
+const done = arguments[0];
+const look = () =>
+  document.querySelector("#hosts table") ? setTimeout(done) : requestAnimationFrame(look);
+requestAnimationFrame(look);
+"""
+REFRESH = "refresh().then(() => arguments[0](document.body.offsetHeight))"  # which lays it out
+
+
+@isolated
+def waits_ms(incidents: int, hosts: int, tries: int) -> dict[str, dict[str, float]]:
+    """For each kind of wait, the median time of each of its cases."""
+    with started() as manager:
+        _write_history(Store(State(manager.state).history), incidents)
+        rig, client = connect(manager, 1 + hosts // 100, hosts), Client()
+        timed = partial(_median_ms, rig, tries)
+        waits = {
+            "API call": {call: timed(partial(client.fetch, "GET", call)) for call in CALLS},
+            "client command": {name: timed(partial(floodwall, name)) for name in COMMANDS},
+        }
+        if find_spec("selenium") and shutil.which("chromedriver"):
+            from scenarios.bench.browser import Chromium
+
+            with Chromium() as page:
+
+                def first_render() -> None:
+                    page.get(client.url)
+                    page.execute_async_script(PAINTED)
+
+                waits["dashboard view"] = {
+                    "first render": timed(first_render),
+                    "refresh": timed(partial(page.execute_async_script, REFRESH)),
+                }
+        return waits
+
+
+def _median_ms(rig: Rig, tries: int, action: Callable[[], object]) -> float:
+    times_ms = []
+    for _ in range(tries):
+        rig.fleet.serve(0)  # or the controller would give up on its switches
+        start = time.monotonic()
+        action()
+        times_ms.append(1000 * (time.monotonic() - start))
+    return median(times_ms)
+
+
+def _write_history(store: Store, count: int) -> None:
+    now = time.time()
+    for number in range(count):
+        scope = Scope(Ingress(1, 4), FORGED[4][number % 50_000], LAN[4][number % 250])
+        incident = Incident(number, "dos" if number % 100 else "scan", "drop", scope, now, now, "")
+        incident.ended_at = now
+        with store.transaction:
+            view = store.add(number, IncidentView.of(incident, 0))
+            store.keep_evidence(view.id, Evidence.of(incident))
