@@ -134,8 +134,13 @@ def read_flows(packets: Packets) -> Rows:
     """Every flow among a capture's packets, as rows of `layout.FLOW` in order of their start."""
     packets = packets.copy()
     packets["time"], packets["weight"] = Timeline().steady(packets["time"]), 0
-    engine = Engine(Capacity(8 * len(packets) + 64, 1, 1, 1), keep_finished=True)
-    engine.feed(packets)
+    room = Capacity.for_packets(len(packets)).flows
+    while True:  # room for the worst case would take 2 kB a packet
+        engine = Engine(Capacity(room, 1, 1, 1), keep_finished=True)
+        engine.feed(packets)
+        if not engine.count("evicted_flows"):
+            break
+        room *= 2
     engine.expire(np.inf)
     found = engine.take_finished()
     return found[np.argsort(found["started"], kind="stable")]

@@ -23,7 +23,8 @@ class Timing:
         gaps_s = np.diff(times, prepend=times[:1]) / self.speed
         offsets: Times = np.cumsum(np.minimum(gaps_s, self.longest_gap_s or np.inf))
         if self.busiest and len(offsets):
-            following = np.searchsorted(offsets, offsets + self.seconds) - np.arange(len(offsets))
+            ends = offsets + (1 - LEAD_IN) * self.seconds
+            following = np.searchsorted(offsets, ends) - np.arange(len(offsets))
             # A burst is often the answer to something just before it.
             offsets -= max(offsets[following.argmax()] - LEAD_IN * self.seconds, 0)
         return offsets

@@ -49,6 +49,11 @@ def test_the_busiest_stretch_starts_the_replay():
     assert offsets[timing.within(offsets)].tolist() == pytest.approx([0.1, 0.6, 1.1])
 
 
+def test_the_lead_in_never_pushes_a_burst_out_of_the_busiest_stretch():
+    timing, times = Timing(seconds=10, busiest=True), np.r_[np.arange(200) / 10, np.full(500, 20)]
+    assert timing.within(timing.offsets(times))[-500:].all()
+
+
 def test_a_capture_is_read_only_as_far_as_it_is_replayed(tmp_path, monkeypatch, caplog):
     trace = udp(("192.0.2.1", "192.0.2.2")).repeat(100_000)
     trace["time"] = 1 + np.arange(len(trace)) / 64
