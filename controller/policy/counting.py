@@ -42,6 +42,7 @@ class Counting:
         )
         whole = np.isin(records["protocol"], (TCP, UDP)) & ~records["fragmented"]
         records = records[heavy & whole]
+        records = records[np.argsort(-records["replies"])]  # replies show the way back
         for record in records[np.unique(records["flow"], return_index=True)[1]]:
             for packet in _directions(record):
                 scope = _scope_of(packet[0])

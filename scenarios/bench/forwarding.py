@@ -21,10 +21,10 @@ from topologies.lab.network import Lab
 from topologies.networks import Star, numbered
 from topologies.nodes import Host
 
-TRANSFER_S = 2
-GROUP = 6
+TRANSFERS = 5  # of a second each
+GROUP = 9
 """Hosts. Each pair of them exchanges its very first packet once."""
-FLOOD = Flood("syn", 5_000, 100_000, services.MODBUS, sources=FORGED[4])
+FLOOD = Flood("syn", 5_000, 200_000, services.MODBUS, sources=FORGED[4])
 CONDITIONS = ("calm", "in a flood")
 
 
@@ -39,9 +39,9 @@ def measure(setup: Setup) -> Iterator[Figure]:
     baselines: dict[str, list[Manager]] = {"switch's own learning": []}
     if find_spec("ryu") and (app := find_spec("ryu.app.simple_switch_13")):
         baselines["simple_switch_13"] = [Manager(app=Path(str(app.origin)))]
-    seconds = setup.sized(TRANSFER_S)
+    transfers = setup.sized(TRANSFERS)
     runs = [
-        [serve(managers, seconds) for managers in ([Manager()], *baselines.values())]
+        [serve(managers, transfers) for managers in ([Manager()], *baselines.values())]
         for _ in range(setup.runs)
     ]
     for (index, condition), (place, name) in itertools.product(
@@ -57,16 +57,16 @@ def measure(setup: Setup) -> Iterator[Figure]:
 
 
 @isolated
-def serve(managers: Sequence[Manager], seconds: int) -> tuple[Service, Service]:
+def serve(managers: Sequence[Manager], transfers: int) -> tuple[Service, Service]:
     hosts = *numbered("calm", GROUP), *numbered("busy", GROUP), "bot", "victim"
     with Lab(Star(*hosts), *managers) as lab:
         services.device_server(lab["victim"])
-        calm = _service(lab.named("calm"), seconds)
+        calm = _service(lab.named("calm"), transfers)
         flood(lab["bot"], at(lab["victim"]), FLOOD)
-        return calm, _service(lab.named("busy"), seconds)
+        return calm, _service(lab.named("busy"), transfers)
 
 
-def _service(hosts: Sequence[Host], seconds: int) -> Service:
+def _service(hosts: Sequence[Host], transfers: int) -> Service:
     # Neighbours are entered by hand, so that the packet which is timed is the pair's first.
     for host in hosts:
         entries = [f"neigh replace {h.ip} lladdr {h.mac} dev {host.interface}" for h in hosts]
@@ -76,7 +76,11 @@ def _service(hosts: Sequence[Host], seconds: int) -> Service:
         answer = source.run("ping", "-n", "-c", 1, "-W", 2, target.ip, check=False)
         trips_ms.append(float(found[1]) if (found := re.search(r"time=([\d.]+)", answer)) else 2000)
     services.iperf_server(hosts[0], at(hosts[0]))
-    report = json.loads(everyday.iperf(hosts[1], at(hosts[0]), seconds=seconds).result())
+    return Service(median(_transfer(*hosts[:2]) for _ in range(transfers)), median(trips_ms))
+
+
+def _transfer(server: Host, client: Host) -> float:
+    report = json.loads(everyday.iperf(client, at(server), seconds=1).result())
     if "error" in report:
         raise LabError(f"iperf3: {report['error']}")
-    return Service(report["end"]["sum_received"]["bits_per_second"] / 1e6, median(trips_ms))
+    return float(report["end"]["sum_received"]["bits_per_second"]) / 1e6

@@ -23,7 +23,7 @@ from topologies.lab.isolation import isolated
 PACKETS, BASELINE_PACKETS = 500 * STEP, 25 * STEP
 HOSTS = 128  # the last two are the hidden attack's
 HIDDEN_EVERY = 200
-PROMPT_S = 0.5  # a tenth of what Open vSwitch waits for its echo
+PROMPT_S = 0.2
 FIRST_SHARE, STEP_DOWN, MOST_FAILURES = 0.95, 0.87, 9
 CASES = (
     *((mix, switches) for mix in (mixes.IOT, mixes.FLOOD) for switches in (1, 64)),
