@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 PARTS = ("packet-ins", "blocking", "scanning", "forwarding", "scaling", "commands")
 """Each is a module of `scenarios.bench`."""
+BESIDE_CHECKOUT = Path(__file__).parents[3] / "shared" / "data"
 
 
 @click.command()
@@ -22,7 +23,7 @@ PARTS = ("packet-ins", "blocking", "scanning", "forwarding", "scaling", "command
     "--data",
     type=click.Path(exists=True, path_type=Path),
     help="A folder with labels.csv and captures under iot/, everyday/ and attack/. "
-    "[default: made-up traffic]",
+    "[default: the tests' captures beside the checkout, or else made-up traffic]",
 )
 @click.option("--runs", type=click.IntRange(1, 20), help="Of each comparison. [default: 3]")
 @click.option("--quick", is_flag=True, help="Small inputs: a check that it works, not a figure.")
@@ -39,6 +40,8 @@ def command(
     from scenarios.bench.figures import Setup
     from topologies.lab.isolation import LabError
 
+    if not data and (BESIDE_CHECKOUT / "labels.csv").exists():
+        data = BESIDE_CHECKOUT
     captures = read_labels(data) if data else []
     if not captures:
         click.echo("No captures were given with --data, so the traffic is made up.", err=True)

@@ -88,7 +88,8 @@ def boosted_trees(examples: Rows, bundle: Bundle, seed: int) -> Detector:
     trees = HistGradientBoostingClassifier(max_iter=100, early_stopping=False, random_state=seed)
     weights = np.where(examples["label"] == BENIGN, BENIGN_WEIGHT, 1)
     trees.set_params(l2_regularization=1.0, max_leaf_nodes=63)
-    trees.fit(_summaries(examples["image"]), examples["label"], weights)
+    parts = np.array_split(examples["image"], 1 + len(examples) // 4096)  # as floats they are large
+    trees.fit(np.vstack([_summaries(part) for part in parts]), examples["label"], weights)
 
     def by_trees(due: Snapshots, _: Engine) -> Verdicts:
         verdicts = judge(bundle, *due.inputs())
