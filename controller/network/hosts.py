@@ -45,7 +45,7 @@ class Doubt(NamedTuple):
 
 class Hosts:
     def __init__(self, topology: Topology, context: Context) -> None:
-        # Work for the caller, which clears each.
+        # Work for the caller, which takes from each.
         self.changed: set[int] = set()  # keys
         self.to_probe: list[Host] = []
         self._topology, self._context = topology, context

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from ipaddress import IPv4Address
+from itertools import islice
 
 from controller.network.hosts import Host, Hosts, split_key
 from controller.network.openflow.messages import Entry
@@ -9,14 +10,14 @@ from controller.network.switch.connected import Switch
 from controller.network.topology import Topology
 from controller.rules import Network, Scope
 
-ROUTES_AT_ONCE = 2048
+ROUTES_AT_ONCE = 1024
 """A campus has switches times hosts of them, and packets must not wait for all."""
 
 
 class Router:
     def __init__(self, topology: Topology, hosts: Hosts, switches: dict[int, Switch]) -> None:
         self._topology, self._hosts, self._switches = topology, hosts, switches
-        self._rerouting: Iterator[int] | None = None
+        self._rerouting: Iterator[None] | None = None
 
     @property
     def busy(self) -> bool:
@@ -28,15 +29,15 @@ class Router:
 
     def work(self) -> None:
         """Do some of what is due. Call it while `busy`."""
-        done = 0
-        for routes in self._rerouting or ():
-            if (done := done + routes) >= ROUTES_AT_ONCE:
-                return
-        self._rerouting = None
+        done = sum(1 for _ in islice(self._rerouting or (), ROUTES_AT_ONCE))
+        if done < ROUTES_AT_ONCE:
+            self._rerouting = None
         while self._hosts.changed and done < ROUTES_AT_ONCE:
             host = self._hosts.get(key := self._hosts.changed.pop())
             for switch in self._switches.values():
                 self._update(switch, *split_key(key), host)
+                if host and switch.next_hops is not None:
+                    switch.next_hops[host.ingress.dpid] = self._next_hop(switch, host.ingress.dpid)
             done += len(self._switches)
 
     def ports_for(self, dpid: int, scope: Scope) -> tuple[int, ...]:
@@ -47,26 +48,25 @@ class Router:
                 return entry.outputs[:1]
         return tuple(number for number, port in self._topology.ports[dpid].items() if port.floods)
 
-    def _reroute(self) -> Iterator[int]:
-        """Yields after each switch how much work it took."""
+    def _reroute(self) -> Iterator[None]:
+        """Yields after each small step, at any of which a new plan may abandon it."""
         hosts, by_switch = self._hosts.all(), dict[int, list[Host]]()
         for host in hosts:
             by_switch.setdefault(host.ingress.dpid, []).append(host)
         for switch in filter(None, map(self._switches.get, list(self._switches))):
-            before, hops = switch.next_hops, {to: self._next_hop(switch, to) for to in by_switch}
-            switch.next_hops = hops
-            if before is None:
-                switch.tables.set_routes(filter(None, (self._entry(switch, h) for h in hosts)))
-                yield len(hosts)
-                continue
-            moved = [host for to in hops if before.get(to) != hops[to] for host in by_switch[to]]
-            for host in moved:
-                self._update(switch, host.mac, host.vlan, host)
-            yield len(hops) + len(moved)
+            if switch.next_hops is None:
+                switch.tables.keep_routes(switch.pipeline.route(h.mac, h.vlan, 0, 0) for h in hosts)
+                switch.next_hops = {}
+            for to, behind in by_switch.items():
+                if switch.next_hops.get(to) != (hop := self._next_hop(switch, to)):
+                    switch.next_hops.pop(to, None)  # until they all follow the new one
+                    for host in behind:
+                        self._update(switch, host.mac, host.vlan, host)
+                        yield
+                    switch.next_hops[to] = hop
+                yield
 
     def _update(self, switch: Switch, mac: int, vlan: int, host: Host | None) -> None:
-        if host and switch.next_hops is not None:
-            switch.next_hops[host.ingress.dpid] = self._next_hop(switch, host.ingress.dpid)
         if host and (entry := self._entry(switch, host)):
             switch.tables.put(entry)
         else:

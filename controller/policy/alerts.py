@@ -59,7 +59,8 @@ class FlowAlerts:
                 hi, lo = heads["src_hi"][index], heads["src_lo"][index]
                 scope = Scope(ingress_of(heads[index:]), src=to_address(hi, lo))
                 if not self._renew(label, scope, now) and self._book.admits_alert():
-                    flows = heads.take(due[hosts[due] == hosts[index]])
+                    own = (heads["src_hi"][due] == hi) & (heads["src_lo"][due] == lo)
+                    flows = heads.take(due[own])
                     self._alert(label, scope, flows, self._counts[[row, 0], bucket], now)
 
     def images(self, flow_keys: NDArray[np.uint64]) -> list[NDArray[np.float32]]:

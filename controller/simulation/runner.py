@@ -157,8 +157,7 @@ class Simulation:
         entries = self.switch.entries
         for moment in dict.fromkeys((min(now, self._polled_at + POLL_S), now)):
             for rule_id in entries.keys() & self.defence.incidents.keys():
-                entry = entries[rule_id]
-                self.defence.counted(rule_id, entry.packets, entry.size, moment)
+                self.defence.counted(rule_id, entries[rule_id].packets, 0, moment)
             self.defence.renew(moment)
         self._polled_at = now
         self._apply(self.defence.changes(), now)

@@ -20,7 +20,6 @@ STATE = np.dtype(
         ("tokens", "f8"),
         ("filled_at", "f8"),
         ("packets", "i8"),
-        ("size", "i8"),
     ]
 )
 
@@ -39,10 +38,6 @@ class Entry:
     def packets(self) -> int:
         return int(self.state["packets"])
 
-    @property
-    def size(self) -> int:
-        return int(self.state["size"])
-
 
 class SimulatedSwitch:
     def __init__(self) -> None:
@@ -50,6 +45,7 @@ class SimulatedSwitch:
         self._table: tuple[NDArray[np.uint64], Rows] | None = None  # by priority
 
     def apply(self, change: Change, effective_at: float) -> None:
+        """A rule that is installed again keeps its scope and its priority."""
         rule = change.rule
         if not isinstance(change, Install):
             self.entries.pop(rule.id, None)
@@ -68,6 +64,7 @@ class SimulatedSwitch:
         passed = np.ones(len(packets), np.bool_)
         if self.entries:
             patterns, states = self._table = self._table or self._tabulate()
+            packets = np.ascontiguousarray(packets)
             words = packets.view(np.uint64).reshape(-1, WORDS)
             _guard(packets, words, patterns, states.copy() if trial else states, passed)
         return passed
@@ -101,7 +98,6 @@ def _guard(packets: Packets, words: Any, patterns: Any, states: Rows, passed: Ma
             in_force = state["starts_at"] <= packet["time"] < state["expires_at"]
             if _fits(words, index, patterns, entry) and in_force:
                 state["packets"] += 1
-                state["size"] += packet["size"]
                 passed[index] = _meter(state, packet["time"])
                 break
 

@@ -25,7 +25,7 @@ from topologies.lab.network import Lab
 from topologies.networks import Star
 
 RATES = (500, 2_000, 20_000)
-FLOOD_S = 3.0
+FLOOD_S = 5.0
 TIMED_FLOODS, TIMED_S = 15, 0.5
 """Short floods, so that there are enough times to rule for a 95th percentile."""
 PAUSE_S = 0.3
@@ -52,7 +52,7 @@ def measure(setup: Setup) -> Iterator[Figure]:
         figure = Figure(f"{rate:,} packets/s", "packets let through", "FastNetMon", at_most=0.1)
         for one, other in zip(ours, theirs, strict=False):
             figure.add(one.reached, other.reached)
-        times_ms = sorted(1000 * each.rule_s for each in ours if each.rule_s < np.inf) or [0]
+        times_ms = [1000 * min(each.rule_s, FLOOD_S) for each in ours]
         figure.details = {
             "to rule, median ms": float(np.median(times_ms)),
             "to rule, 95th percentile ms": float(np.percentile(times_ms, 95)),

@@ -20,7 +20,7 @@ class Setup:
 
 @dataclass(slots=True)
 class Figure:
-    """One comparison. Run `i` of ours and of the baseline were made one after the other."""
+    """One comparison. Run `i` of ours is divided by run `i` of the baseline."""
 
     name: str
     unit: str

@@ -41,6 +41,7 @@ class Run:
     slowest_echo_s: float
     rule_s: float | None  # from the hidden attack's first packet
     memory_mb: float
+    ruled_ports: int = 0  # the hidden attack's included
 
     @property
     def clean(self) -> bool:
@@ -74,6 +75,7 @@ def measure(setup: Setup) -> Iterator[Figure]:
             "flows evicted": max(run.evicted_flows for run in runs),
             "slowest echo, ms": 1000 * max(run.slowest_echo_s for run in runs),
             "hidden attacks missed": sum(run.rule_s is None for run in runs),
+            "ports with a rule": max(run.ruled_ports for run in runs),
             "slowest rule, ms": 1000 * max(run.rule_s or 0 for run in runs),
             "memory, MB": max(run.memory_mb for run in runs),
             "faster runs not clean": failures,
@@ -110,6 +112,7 @@ def ours(load: Load, rate: float) -> Run:
             slowest_echo_s=max(max(switch.echoes_s) for switch in rig.fleet.switches),
             rule_s=ruled_at and ruled_at - moments[len(load) // 2],
             memory_mb=manager.memory_mb(),
+            ruled_ports=sum(len(switch.ruled_at) for switch in rig.fleet.switches),
         )
 
 

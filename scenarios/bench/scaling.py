@@ -10,11 +10,11 @@ from scenarios.bench import mixes
 from scenarios.bench.figures import Figure, Setup
 from scenarios.bench.load import Load, connect, cpu_s, encode, started
 from scenarios.bench.programs import floodwall
-from topologies.lab.isolation import isolated
+from topologies.lab.isolation import LabError, isolated
 
 FLOWS, HOSTS, SWITCHES, PACKETS = 60_000, 200, 10, 400_000
 FLOW_RATE = 200_000
-LIVE_FLOWS_SWITCHES, IDLE_S = 64, 10
+LIVE_FLOWS, LIVE_FLOWS_SWITCHES, IDLE_S = 500_000, 64, 10
 MEMORY_CAP_MB, IDLE_CAP_PERCENT = 400, 2
 
 
@@ -44,6 +44,8 @@ def measure(setup: Setup) -> Iterator[Figure]:
 
     load = encode(mixes.forged_flood(10 * flows), setup.sized(LIVE_FLOWS_SWITCHES))
     found = footprint(load, setup.sized(IDLE_S))
+    if found.live_flows < setup.sized(LIVE_FLOWS):
+        raise LabError(f"only {found.live_flows:,} flows were live, so memory is not measured")
     details = {"live flows": float(found.live_flows), "switches": len(load[0])}
     for name, unit, value, cap in (
         ("memory", "MB", found.memory_mb, MEMORY_CAP_MB),

@@ -7,14 +7,19 @@ from functools import partial
 from importlib.util import find_spec
 from statistics import median
 
+import numpy as np
+
 from controller.policy.incident import Incident
+from controller.policy.settings import Label
 from controller.rules import Ingress, Scope
 from controller.service.client import Client
 from controller.service.incidents import Evidence, IncidentView
 from controller.service.state import State
 from controller.service.store import Store
+from detector.bundle import WINDOW_SHAPE
 from scenarios.bench.load import Rig, connect, started
 from scenarios.bench.programs import floodwall
+from scenarios.bench.switches import FIRST_EDGE
 from topologies.addresses import FORGED, LAN
 from topologies.lab.isolation import isolated
 
@@ -23,6 +28,9 @@ CALLS = (
     *("incidents?label=scan", "incidents?address=10.0.0.7", "incidents?open=true"),
 )
 COMMANDS = ("status", "incidents", "rules", "hosts")
+OPEN_EVERY = 500
+"""One incident in so many is open, and as many rules stand."""
+REASON = "3 windows judged dos at 99.9%: 2,000 packets/s in 48 flows from 1 source, 0% answered"
 # The table of hosts is filled last, and a timeout that is set in a frame runs once that is painted.
 PAINTED = """
 const done = arguments[0];
@@ -39,6 +47,10 @@ def waits_ms(incidents: int, hosts: int, tries: int) -> dict[str, dict[str, floa
     with started() as manager:
         _write_history(Store(State(manager.state).history), incidents)
         rig, client = connect(manager, 1 + hosts // 100, hosts), Client()
+        for number in range(incidents // OPEN_EVERY):
+            rule = {"src": str(FORGED[4][number]), "dpid": "1", "port": FIRST_EDGE}
+            client.fetch("POST", "rules", rule)
+            rig.fleet.serve(0)
         timed = partial(_median_ms, rig, tries)
         waits = {
             "API call": {call: timed(partial(client.fetch, "GET", call)) for call in CALLS},
@@ -71,11 +83,13 @@ def _median_ms(rig: Rig, tries: int, action: Callable[[], object]) -> float:
 
 
 def _write_history(store: Store, count: int) -> None:
-    now = time.time()
+    now, image = time.time(), np.random.default_rng(0).integers(256, size=WINDOW_SHAPE, dtype="u1")
     for number in range(count):
         scope = Scope(Ingress(1, 4), FORGED[4][number % 50_000], LAN[4][number % 250])
-        incident = Incident(number, "dos" if number % 100 else "scan", "drop", scope, now, now, "")
-        incident.ended_at = now
+        label: Label = "dos" if number % 100 else "scan"
+        incident = Incident(number, label, "drop", scope, now, now, REASON, window_image=image)
+        incident.sources = (FORGED[4][number % 50_000],)
+        incident.ended_at = now if number < count - count // OPEN_EVERY else None
         with store.transaction:
             view = store.add(number, IncidentView.of(incident, 0))
             store.keep_evidence(view.id, Evidence.of(incident))

@@ -22,7 +22,7 @@ Slot: TypeAlias = tuple[int, int, Match]
 """Table, priority and match: a switch holds one entry for each."""
 
 COPY_BYTES = 256  # enough for tags, IPv6 with extension headers, and TCP
-KEPT_MATCHES = 8192
+KEPT_MATCHES = 16_384  # twice the default for `max_hosts`
 ALL_BITS = 2**64 - 1
 FEATURES = struct.Struct("!12xB11x")
 FLOW_MOD = struct.Struct("!BBH4xQQBB2xHHIIIH2x")
@@ -109,9 +109,8 @@ def _flow_mod(
     entry: Entry, command: int, cookie_mask: int, lifetime_s: int, flags: int, instructions: bytes
 ) -> Message:
     """Put together from cached parts: the framework takes 50 µs over each route of each switch."""
-    # A rule's match serves once, so it would only fill the cache.
-    is_route = len(entry.match) <= 2
-    rest = (_route_bytes if is_route else _match_bytes)(entry.match) + instructions
+    recurs = len(entry.match) <= 2  # a host's or a port's; a rule's is longer, and serves once
+    rest = (_kept_match_bytes if recurs else _match_bytes)(entry.match) + instructions
     header = ofp.OFP_VERSION, ofp.OFPT_FLOW_MOD, FLOW_MOD.size + len(rest)
     fields = entry.cookie, cookie_mask, entry.table, command, lifetime_s, entry.priority
     unused = ofp.OFP_NO_BUFFER, ofp.OFPP_ANY, ofp.OFPG_ANY
@@ -119,7 +118,7 @@ def _flow_mod(
 
 
 @lru_cache(maxsize=KEPT_MATCHES)
-def _route_bytes(fields: Match) -> bytes:
+def _kept_match_bytes(fields: Match) -> bytes:
     return _match_bytes(fields)
 
 

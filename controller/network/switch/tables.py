@@ -29,10 +29,16 @@ class Tables:
 
     def set_frame(self, entries: Iterable[Entry]) -> None:
         """Replace everything but the routes."""
-        self._replace(self._frame, entries)
+        wanted = {entry.slot: entry for entry in entries}
+        for entry in wanted.values():
+            self.put(entry)
+        for slot in self._frame.keys() - wanted.keys():
+            self.discard(self._frame[slot])
 
-    def set_routes(self, entries: Iterable[Entry]) -> None:
-        self._replace(self._routes, entries)
+    def keep_routes(self, entries: Iterable[Entry]) -> None:
+        """Delete the routes in every slot but theirs."""
+        for slot in self._routes.keys() - {entry.slot for entry in entries}:
+            self.discard(self._routes[slot])
 
     def put(self, entry: Entry) -> None:
         group = self._group(entry)
@@ -62,13 +68,6 @@ class Tables:
 
     def _group(self, entry: Entry) -> dict[Slot, Entry]:
         return self._routes if kind_of(entry.cookie) == Kind.ROUTE else self._frame
-
-    def _replace(self, group: dict[Slot, Entry], entries: Iterable[Entry]) -> None:
-        wanted = {entry.slot: entry for entry in entries}
-        for entry in wanted.values():
-            self.put(entry)
-        for slot in group.keys() - wanted.keys():
-            self.discard(group[slot])
 
     def _add(self, entry: Entry) -> None:
         self._missing.pop(entry.slot, None)

@@ -1,12 +1,17 @@
+import itertools
+from ipaddress import ip_address
+
 import numpy as np
 import pytest
 
 from controller.defence import Defence
+from controller.policy.counting import Counting
 from controller.policy.settings import PolicySettings
 from controller.rules import Count, Drop, Install, Remove, Rule, Scope
 from detector.bundle import FLOW_VERDICT, Bundle
 from detector.engine import Capacity, Engine
-from detector.packets import TCP, UDP
+from detector.engine.layout import RECORD
+from detector.packets import TCP, UDP, to_halves
 from models.synthetic.scene import SERVER, START
 from tests.traffic import (
     BOT,
@@ -202,3 +207,26 @@ def test_padding_is_an_alert_on_several_of_a_hosts_flows_and_never_a_rule(mutate
     found = [(each.label, each.action) for each in defence.incidents.values()]
     assert found == [("mutated", "alert")] * alerts
     assert not defence.changes()
+
+
+def test_an_alert_names_only_its_own_host_when_two_addresses_hash_alike():
+    s = scene()
+    sensor_reports(s)
+    defence = defend(s)
+    heads = defence.engine.expire(np.inf).heads
+    for first, host in enumerate(map(ip_address, ("2001:db8:0:1::2", "2001:db8:0:2::1"))):
+        heads["src_hi"][first::2], heads["src_lo"][first::2] = to_halves(host)
+    verdicts = np.zeros(len(heads), FLOW_VERDICT)
+    verdicts["mutated"] = verdicts["mutated_score"] = 1
+    defence.conclude_flows(heads, verdicts, START + 30)
+    (alert,) = defence.incidents.values()
+    assert alert.sources == (alert.scope.src,)
+
+
+def test_both_directions_are_counted_if_any_record_of_the_flow_had_replies():
+    records = np.zeros(2, RECORD)
+    records["protocol"], records["flow_sent"], records["port"] = TCP, 1000, 1
+    records["replies"][1], records["reply_port"][1] = 5, 2
+    counting = Counting(itertools.count())
+    counting.offer(records, budget=8, now=0)
+    assert [change.rule.scope.ingress.port for change in counting.changes] == [1, 2]
