@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import islice
+from typing import Any
 
 from controller.network.openflow import messages
 from controller.network.openflow.channel import Channel, Refusal
-from controller.network.openflow.messages import Entry, Slot
+from controller.network.openflow.messages import KEPT_MATCHES, Entry, Slot
 from controller.network.switch.cookies import Kind, kind_of
 
 log = logging.getLogger(__name__)
@@ -21,7 +23,7 @@ class Tables:
         self._missing: dict[Slot, Entry] = {}  # wanted, but refused or given up for a rule
         self._warned: set[Refusal] = set()
         for entry in found:
-            self._group(entry)[entry.slot] = entry
+            self._keep(entry)
 
     def __contains__(self, entry: Entry) -> bool:
         slot = entry.slot
@@ -41,10 +43,8 @@ class Tables:
             self.discard(self._routes[slot])
 
     def put(self, entry: Entry) -> None:
-        group = self._group(entry)
-        if group.get(entry.slot) != entry:
-            group[entry.slot] = entry
-            self._add(entry)
+        if self._group(entry).get(entry.slot) != entry:
+            self._add(self._keep(entry))
 
     def discard(self, entry: Entry) -> None:
         """Delete whichever entry has the same slot."""
@@ -69,6 +69,10 @@ class Tables:
     def _group(self, entry: Entry) -> dict[Slot, Entry]:
         return self._routes if kind_of(entry.cookie) == Kind.ROUTE else self._frame
 
+    def _keep(self, entry: Entry) -> Entry:
+        self._group(entry)[_shared(entry.slot)] = entry = _shared(entry)
+        return entry
+
     def _add(self, entry: Entry) -> None:
         self._missing.pop(entry.slot, None)
         self._channel.send(messages.add(entry), on_refusal=lambda why: self._refused(entry, why))
@@ -81,3 +85,9 @@ class Tables:
             log.warning(
                 "Switch %x refused an entry of table %d: %s", self._dpid, entry.table, refusal
             )
+
+
+@lru_cache(maxsize=KEPT_MATCHES)
+def _shared(value: Entry | Slot) -> Any:
+    """One object for all switches that hold the same, or the collector would walk every route."""
+    return value
