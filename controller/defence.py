@@ -116,7 +116,7 @@ class Defence:
         heads["attack"] = verdicts["attack"] * (verdicts["attack_confidence"] >= SURE_ATTACK)
         self.mutated_flows += int(verdicts["mutated"].sum())
         if len(notable := np.flatnonzero(heads["mutated"] | (heads["attack"] != BENIGN))):
-            self.engine.restore(heads[notable], *sizes_and_gaps(verdicts["denoised"][notable]))
+            self.engine.restore(heads.take(notable), *sizes_and_gaps(verdicts["denoised"][notable]))
         self._policy.flow_alerts.add(heads, verdicts, now)
         self._vote(heads, verdicts)
 

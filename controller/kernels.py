@@ -36,6 +36,7 @@ def _run_each() -> None:
     network = Network(NetworkSettings(), Defence(Bundle.load(), engine=engine))
     network.hosts.observe(Framer().feed(b"")[0], 0, NO_PORTS)
     decode(np.zeros(0, np.uint8), [], [], [])
+    engine.reserve()
     engine.feed(blank(0))
     engine.answered_at(0, 0)
     heads = engine.expire(0.0).heads

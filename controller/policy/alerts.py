@@ -48,7 +48,7 @@ class FlowAlerts:
         np.add.at(self._counts[0], buckets, 1)
         if verdicts["mutated"].any():
             self._keep_images(heads, verdicts)
-            self._illustrate(heads[verdicts["mutated"]])
+            self._illustrate(heads.compress(verdicts["mutated"]))
         for row, label in enumerate(LABELS, 1):
             doubtful = verdicts["mutated_score"] < SURE if label == "mutated" else False
             flagged = np.flatnonzero(verdicts[label] & np.logical_not(doubtful))

@@ -46,7 +46,7 @@ class Evidence:
     known: Rows | None = None  # the exchanges at its port before it began, once looked up
 
     def add(self, suspects: Rows, classes: NDArray[np.float32], weight: float, now: float) -> None:
-        fresh = suspects[suspects["serial"] > self.serials.max(initial=-1)]
+        fresh = suspects.compress(suspects["serial"] > self.serials.max(initial=-1))
         if len(fresh):
             self.serials = np.concatenate([self.serials, fresh["serial"]])[-KEPT_RECORDS:]
             self.classes += classes

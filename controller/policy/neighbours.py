@@ -58,7 +58,7 @@ def peers(known: Rows, rule: Scope, suspects: Rows, most: int) -> list[Scope]:
         reach = replace(reach, sport=None, dport=None)
     elif rule.tcp_flags is not None:
         return []  # it cannot match the packets of an open connection
-    known = known[matches(reach, known) & ~np.isin(known["flow"], suspects["flow"])]
+    known = known.compress(matches(reach, known) & ~np.isin(known["flow"], suspects["flow"]))
     if rule.src is None:
         blamed = addresses(suspects, "src")
         hosts = [ends for ends, _ in addresses(known, "src").most_common() if blamed[ends] < 3]

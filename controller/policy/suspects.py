@@ -16,6 +16,7 @@ NEARLY_ALL = 0.9
 NAMED_SHARE = 0.2
 """A source is named in a rule of its own only if it sent this share of the suspects."""
 DHCP_PORTS = (67, 68, 546, 547)
+ANSWERS = np.isin(range(at.KINDS), (at.TCP_SYN_ACK, at.TCP_RST, at.ICMP_OTHER))
 FLAGS_OF_KIND = {
     at.TCP_SYN: Flags(SYN, SYN | ACK),
     at.TCP_SYN_ACK: Flags(SYN | ACK, SYN | ACK),
@@ -38,7 +39,7 @@ def usual(values: Counter[Any], share: float = NEARLY_ALL) -> Any:
 
 
 def look_like_answers(rows: Rows) -> Mask:
-    return np.isin(rows["kind"], (at.TCP_SYN_ACK, at.TCP_RST, at.ICMP_OTHER))
+    return ANSWERS[rows["kind"]]
 
 
 def are_shared_services(rows: Rows) -> Mask:
@@ -53,7 +54,8 @@ def without_strays(suspects: Rows) -> Rows:
     A completed handshake is no part of a flood that completes none.
     """
     completed = suspects["stage"] >= at.ESTABLISHED
-    return suspects if completed[-at.WINDOW // 2 :].mean() > 0.25 else suspects[~completed]
+    completes = completed[-at.WINDOW // 2 :].mean() > 0.25
+    return suspects if completes else suspects.compress(~completed)
 
 
 def by_attacker(suspects: Rows) -> list[tuple[Address | None, Rows]]:
@@ -63,7 +65,7 @@ def by_attacker(suspects: Rows) -> list[tuple[Address | None, Rows]]:
     if sum(named.values()) < 0.75 * len(suspects):
         return [(None, suspects)]
     hosts = [to_address(*ends) for ends in named]
-    return [(host, suspects[within(host, suspects, "src")]) for host in hosts]
+    return [(host, suspects.compress(within(host, suspects, "src"))) for host in hosts]
 
 
 def narrowest_scope(source: Address | None, suspects: Rows) -> Scope:

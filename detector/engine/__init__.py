@@ -4,19 +4,20 @@ import math
 import mmap
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detector.engine import flows, layout, lookahead, records, track
-from detector.engine.slots import Slots, slot_arrays
-from detector.jit import CACHE_LINE
+from detector.engine.slots import Slots, slot_arrays, together
 from detector.packets import TCP, Packets, Rows, join
 from detector.timeline import Timeline
 from detector.verdicts import Snapshots
 
 OUTBOX_ROWS = 1024
+FIRST_FLOWS = 1 << 15
+"""The flow table starts at this size, and grows to stay half empty until it is at capacity."""
+RUN_PACKETS = 1 << 13  # between two looks at that
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,15 +41,14 @@ class Engine:
         self, capacity: Capacity | None = None, *, secret: int = 0, keep_finished: bool = False
     ) -> None:
         capacity = capacity or Capacity()
-        arrays = _together(
-            *slot_arrays(capacity.flows, layout.FLOW),
+        self._most_flows = capacity.flows
+        self._flows, self._soonest = _flow_table(min(capacity.flows, FIRST_FLOWS))
+        *arrays, self._ring = together(
             *slot_arrays(capacity.windows, layout.CHAIN),
             *slot_arrays(capacity.facts, np.dtype(np.uint64)),
             (capacity.records, layout.RECORD),
         )
-        self._flows, self._chains, self._facts = (Slots(*arrays[at : at + 3]) for at in (0, 3, 6))
-        self._ring = arrays[-1]
-        self._soonest = np.full(math.ceil(len(self._flows.keys) / layout.BLOCK), np.inf)
+        self._chains, self._facts = Slots(*arrays[:3]), Slots(*arrays[3:])
         self._outboxes = track.Outboxes(
             *(np.zeros(OUTBOX_ROWS, row) for row in (layout.SNAPSHOT, layout.FLOW, layout.FLOW))
         )
@@ -60,15 +60,14 @@ class Engine:
 
     def reserve(self) -> None:
         """Take all the tables' memory now. Page by page, it would stall the first flood."""
+        self._resize(self._most_flows)
         for table in (*self._flows, *self._chains, *self._facts, self._ring, *self._outboxes):
             table.view(np.uint8)[:: mmap.PAGESIZE] |= 0
 
     def feed(self, packets: Packets) -> Snapshots:
         """Take packets in order of time."""
         packets = np.ascontiguousarray(packets)
-        tables = self._flows, self._soonest, self._ring, self._chains, self._facts
-        rest = *tables, self._outboxes, self._traits, self._notes, self._counts
-        return self._drain(len(packets), lambda start: track.track(packets, start, *rest))
+        return self._drain(len(packets), lambda at: self._track(packets[: at + RUN_PACKETS], at))
 
     def expire(self, now: float) -> Snapshots:
         """Finish the flows that have fallen silent; at infinity, all of them."""
@@ -109,6 +108,18 @@ class Engine:
         finished, self._finished = self._finished, []
         return join([self._outboxes.finished[:0], *finished])
 
+    def _track(self, packets: Packets, start: int) -> int:
+        size, most = len(self._flows.keys), self._most_flows
+        if size + layout.WAYS <= most and size < 2 * (self.count("live_flows") + RUN_PACKETS):
+            self._resize(4 * size if 8 * size < most else most)
+        tables = self._flows, self._soonest, self._ring, self._chains, self._facts
+        scratch = self._traits, self._notes
+        return track.track(packets, start, *tables, self._outboxes, *scratch, self._counts)
+
+    def _resize(self, size: int) -> None:
+        old, (self._flows, self._soonest) = self._flows, _flow_table(size)
+        flows.move(old, self._flows, self._soonest)
+
     def _drain(self, end: int, run: Callable[[int], int]) -> Snapshots:
         windows, heads = [], []
         progress, position = self._counts[0], -1
@@ -122,25 +133,18 @@ class Engine:
         return Snapshots(*(join(parts) if parts[1:] else parts[0] for parts in (windows, heads)))
 
 
-def _together(*shapes: tuple[int, np.dtype[Any]]) -> list[Rows]:
-    """Zeroed arrays in one block, which gets huge pages. Each begins a cache line, as sets must."""
-    sizes = [math.ceil(rows * row.itemsize / CACHE_LINE) * CACHE_LINE for rows, row in shapes]
-    block = np.zeros(CACHE_LINE + sum(sizes), np.uint8)
-    starts = np.cumsum([-block.ctypes.data % CACHE_LINE, *sizes[:-1]])
-    return [np.ndarray(*shape, block, start) for shape, start in zip(shapes, starts, strict=True)]
+def _flow_table(size: int) -> tuple[Slots, NDArray[np.float64]]:
+    """With it, for each block of its slots, when the first of their flows is due."""
+    table = Slots(*together(*slot_arrays(size, layout.FLOW)))
+    return table, np.full(math.ceil(len(table.keys) / layout.BLOCK), np.inf)
 
 
 def read_flows(packets: Packets) -> Rows:
     """Every flow among a capture's packets, as rows of `layout.FLOW` in order of their start."""
     packets = packets.copy()
     packets["time"], packets["weight"] = Timeline().steady(packets["time"]), 0
-    room = Capacity.for_packets(len(packets)).flows
-    while True:  # room for the worst case would take 2 kB a packet
-        engine = Engine(Capacity(room, 1, 1, 1), keep_finished=True)
-        engine.feed(packets)
-        if not engine.count("evicted_flows"):
-            break
-        room *= 2
+    engine = Engine(Capacity(8 * len(packets) + 64, 1, 1, 1), keep_finished=True)
+    engine.feed(packets)
     engine.expire(np.inf)
     found = engine.take_finished()
     return found[np.argsort(found["started"], kind="stable")]

@@ -233,3 +233,14 @@ def sweep(
             if keys[slot]:
                 soonest[block] = min(soonest[block], due[slot])
     return len(soonest)
+
+
+@kernel
+def move(old: Slots, new: Slots, soonest: Any) -> None:
+    """Put every flow in a larger table."""
+    for index in range(len(old.keys)):
+        if old.keys[index]:
+            slot = locate_either(new.keys, new.times, old.keys[index])
+            new.keys[slot], new.times[slot] = old.keys[index], old.times[index]
+            new.rows[slot] = old.rows[index]
+            soonest[slot // at.BLOCK] = min(soonest[slot // at.BLOCK], old.times[index])

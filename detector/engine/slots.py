@@ -1,12 +1,13 @@
 """Fixed-size tables: each 64-bit key has `WAYS` slots, and each slot a time to rank it by."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from detector.engine.layout import WAYS
-from detector.jit import kernel
+from detector.jit import CACHE_LINE, kernel
 
 
 class Slots(NamedTuple):
@@ -19,6 +20,14 @@ def slot_arrays(capacity: int, row: np.dtype[Any]) -> list[tuple[int, np.dtype[A
     """The length and type of each array of a `Slots`."""
     size = max(1, capacity // WAYS) * WAYS
     return [(size, np.dtype(np.uint64)), (size, np.dtype(np.float64)), (size, row)]
+
+
+def together(*shapes: tuple[int, np.dtype[Any]]) -> list[NDArray[Any]]:
+    """Zeroed arrays in one block, which gets huge pages. Each begins a cache line, as sets must."""
+    sizes = [math.ceil(rows * row.itemsize / CACHE_LINE) * CACHE_LINE for rows, row in shapes]
+    block = np.zeros(CACHE_LINE + sum(sizes), np.uint8)
+    starts = np.cumsum([-block.ctypes.data % CACHE_LINE, *sizes[:-1]])
+    return [np.ndarray(*shape, block, start) for shape, start in zip(shapes, starts, strict=True)]
 
 
 @kernel

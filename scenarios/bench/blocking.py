@@ -84,8 +84,8 @@ def trials(rate: int, floods_s: Sequence[float], manager: Manager | None) -> lis
         for seed, (target, seconds) in enumerate(zip(targets, floods_s, strict=True)):
             monitor = Monitor(lab)
             time.sleep(PAUSE_S)
-            if not manager:  # it decides once a second, so each flood begins in another part of one
-                time.sleep((seed / len(targets) - time.monotonic()) % 1)
+            if not manager:  # it decides about once a second; even steps can lock on to that
+                time.sleep(np.random.default_rng(seed).random())
             count = round(rate * seconds)
             shape = Flood("syn", rate, count, services.MODBUS, sources=FORGED[4], seed=seed)
             flood(bot, target, shape).result()

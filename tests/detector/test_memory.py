@@ -3,7 +3,7 @@ import sys
 
 import numpy as np
 
-from detector.engine import Capacity, read_flows
+from detector.engine import Engine, read_flows
 from detector.packets import IPV4, UDP, blank
 
 FILL = """
@@ -28,9 +28,13 @@ def test_kernels_run_on_after_a_trim_and_half_a_million_flows_fit():
     assert evicted < 10_000
 
 
-def test_reading_flows_splits_none_however_many_are_open(monkeypatch):
-    monkeypatch.setattr(Capacity, "for_packets", lambda _: Capacity(flows=16))
-    packets = blank(2000)
+def test_a_growing_table_splits_no_flow_and_still_ends_each_when_it_is_due():
+    packets = blank(200_000)
     packets["ethertype"], packets["protocol"] = IPV4, UDP
-    packets["src_lo"] = np.arange(2000) % 1000
-    assert read_flows(packets)["packets"].tolist() == [2] * 1000
+    packets["src_lo"], packets["time"] = np.arange(200_000) % 100_000, 1
+    assert read_flows(packets)["packets"].tolist() == [2] * 100_000
+    engine = Engine()
+    packets["time"][50_000:] = 100
+    engine.feed(packets[:100_000])
+    engine.expire(130)
+    assert (engine.count("live_flows"), engine.count("evicted_flows")) == (50_000, 0)
