@@ -29,7 +29,7 @@ Judge = Callable[[Snapshots, Engine], Verdicts]
 """Stands in for the bundle's networks, to compare other detectors under the same policy."""
 RULE_DELAY_S = 0.005
 POLL_S = 1.0
-STRETCH = 4096
+STRETCH = 16_384
 """Packets read ahead while no window is suspect; `CLOSE_STRETCH` while one is."""
 CLOSE_STRETCH = 256
 RULED_STRETCH_S = 5.0

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from detector.jit import kernel
+from detector.jit import CACHE_LINE, kernel, prefetch
 from detector.packets import (
     ARP,
     FIRST_FRAGMENT,
@@ -30,6 +30,7 @@ RAW_IP = (12, 14, 101, 228, 229)
 LINK_TYPES = frozenset({ETHERNET, COOKED, COOKED_V2, *LOOPBACK, *RAW_IP})
 
 VLAN_TAGS = (0x8100, 0x88A8, 0x9100)
+AHEAD = 8  # frames whose headers are already being fetched
 SNAP = 0xAAAA03000000
 HOP_BY_HOP, ROUTING, FRAGMENT, AUTHENTICATION, NO_NEXT_HEADER, OPTIONS = 0, 43, 44, 51, 59, 60
 
@@ -59,6 +60,9 @@ def decode(
 @kernel
 def _decode(data: Bytes, frames: Integers, packets: Packets) -> None:
     for index in range(len(packets)):
+        coming = frames[0, min(index + AHEAD, len(packets) - 1)]
+        prefetch(data, coming, 0)
+        prefetch(data, coming, CACHE_LINE)
         row = packets[index]
         row["weight"] = 1
         start = frames[0, index]

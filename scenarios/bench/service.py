@@ -24,7 +24,7 @@ from topologies.addresses import FORGED, LAN
 from topologies.lab.isolation import isolated
 
 CALLS = (
-    *("status", "switches", "links", "hosts", "traffic", "rules", "incidents", "incidents/1"),
+    *("status", "switches", "links", "hosts", "traffic", "rules", "incidents"),
     *("incidents?label=scan", "incidents?address=10.0.0.7", "incidents?open=true"),
 )
 COMMANDS = ("status", "incidents", "rules", "hosts")
@@ -52,8 +52,9 @@ def waits_ms(incidents: int, hosts: int, tries: int) -> dict[str, dict[str, floa
             client.fetch("POST", "rules", rule)
             rig.fleet.serve(0)
         timed = partial(_median_ms, rig, tries)
+        calls = *CALLS, f"incidents/{incidents // 2}"
         waits = {
-            "API call": {call: timed(partial(client.fetch, "GET", call)) for call in CALLS},
+            "API call": {call: timed(partial(client.fetch, "GET", call)) for call in calls},
             "client command": {name: timed(partial(floodwall, name)) for name in COMMANDS},
         }
         if find_spec("selenium") and shutil.which("chromedriver"):
