@@ -31,7 +31,7 @@ BESIDE_CHECKOUT = Path(__file__).parents[3] / "shared" / "data"
 def command(
     parts: Sequence[str], data: Path | None, runs: int | None, quick: bool, as_json: bool
 ) -> None:
-    """Measure Floodwall beside its baselines, in about 15 minutes.
+    """Measure Floodwall beside its baselines, in about half an hour.
 
     Keep the machine otherwise idle. A part that cannot run here says why and is skipped. Exits
     with 1 if a part was skipped or failed; a missed target is only reported.
