@@ -18,7 +18,8 @@ from detector.bundle import Bundle
 from detector.capture.decode import decode
 from detector.capture.reader import read_packets
 from detector.capture.writer import write_packets
-from detector.engine import Capacity, Engine
+from detector.engine import FIRST_FLOWS, Capacity, Engine
+from detector.engine.layout import WAYS
 from detector.packets import blank
 
 
@@ -32,7 +33,7 @@ def load_kernels() -> None:
 
 
 def _run_each() -> None:
-    engine = Engine(Capacity.for_packets(0))
+    engine = Engine(Capacity(FIRST_FLOWS + WAYS, 1, 1, 1))  # just enough to grow
     network = Network(NetworkSettings(), Defence(Bundle.load(), engine=engine))
     network.hosts.observe(Framer().feed(b"")[0], 0, NO_PORTS)
     decode(np.zeros(0, np.uint8), [], [], [])

@@ -57,14 +57,22 @@ class Router:
             if switch.next_hops is None:
                 switch.tables.keep_routes(switch.pipeline.route(h.mac, h.vlan, 0, 0) for h in hosts)
                 switch.next_hops = {}
-            for to, behind in by_switch.items():
-                if switch.next_hops.get(to) != (hop := self._next_hop(switch, to)):
-                    switch.next_hops.pop(to, None)  # until they all follow the new one
-                    for host in behind:
-                        self._update(switch, host.mac, host.vlan, host)
-                        yield
-                    switch.next_hops[to] = hop
+            for _ in self._follow(switch, switch.next_hops, by_switch):
                 yield
+                if self._switches.get(switch.dpid) is not switch:  # it is no longer ours to command
+                    break
+
+    def _follow(
+        self, switch: Switch, hops: dict[int, int], by_switch: dict[int, list[Host]]
+    ) -> Iterator[None]:
+        for to, behind in by_switch.items():
+            if hops.get(to) != (hop := self._next_hop(switch, to)):
+                hops.pop(to, None)  # until they all follow the new one
+                for host in behind:
+                    self._update(switch, host.mac, host.vlan, host)
+                    yield
+                hops[to] = hop
+            yield
 
     def _update(self, switch: Switch, mac: int, vlan: int, host: Host | None) -> None:
         if host and (entry := self._entry(switch, host)):

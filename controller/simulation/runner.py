@@ -29,8 +29,11 @@ Judge = Callable[[Snapshots, Engine], Verdicts]
 """Stands in for the bundle's networks, to compare other detectors under the same policy."""
 RULE_DELAY_S = 0.005
 POLL_S = 1.0
-STRETCH = 16_384
-"""Packets read ahead while no window is suspect; `CLOSE_STRETCH` while one is."""
+STRETCH = 4096
+"""Packets read ahead while no window is suspect; `CLOSE_STRETCH` while one is.
+
+More would be faster, but the policy sees records as they are at the end of the stretch.
+"""
 CLOSE_STRETCH = 256
 RULED_STRETCH_S = 5.0
 

@@ -60,7 +60,8 @@ class Engine:
 
     def reserve(self) -> None:
         """Take all the tables' memory now. Page by page, it would stall the first flood."""
-        self._resize(self._most_flows)
+        if self._may_grow:
+            self._resize(self._most_flows)
         for table in (*self._flows, *self._chains, *self._facts, self._ring, *self._outboxes):
             table.view(np.uint8)[:: mmap.PAGESIZE] |= 0
 
@@ -108,9 +109,13 @@ class Engine:
         finished, self._finished = self._finished, []
         return join([self._outboxes.finished[:0], *finished])
 
+    @property
+    def _may_grow(self) -> bool:
+        return len(self._flows.keys) + layout.WAYS <= self._most_flows
+
     def _track(self, packets: Packets, start: int) -> int:
         size, most = len(self._flows.keys), self._most_flows
-        if size + layout.WAYS <= most and size < 2 * (self.count("live_flows") + RUN_PACKETS):
+        if self._may_grow and size < 2 * (self.count("live_flows") + RUN_PACKETS):
             self._resize(4 * size if 8 * size < most else most)
         tables = self._flows, self._soonest, self._ring, self._chains, self._facts
         scratch = self._traits, self._notes

@@ -87,7 +87,7 @@ class Tables:
             )
 
 
-@lru_cache(maxsize=KEPT_MATCHES)
+@lru_cache(maxsize=2 * KEPT_MATCHES)
 def _shared(value: Entry | Slot) -> Any:
     """One object for all switches that hold the same, or the collector would walk every route."""
     return value

@@ -65,6 +65,18 @@ def test_routes_go_out_in_slices_that_a_cut_link_can_interrupt(monkeypatch):
     assert_all_connected(rig)
 
 
+def test_rerouting_leaves_a_switch_that_is_no_longer_ours(ring, monkeypatch):
+    monkeypatch.setattr("controller.network.routing.ROUTES_AT_ONCE", 1)
+    switch = ring.network.switches[1]
+    switch.next_hops.clear()
+    switch.tables.keep_routes([])
+    ring.network._router.follow_paths()
+    ring.network.flush(ring.now)
+    ring.network.disconnect(1)
+    ring.settle()
+    assert not switch.channel.outbox
+
+
 def test_a_link_that_fails_silently_is_shut_until_it_works_again(ring):
     a, b = RING[0]
     ring.wires[a] = ring.wires[b] = None
