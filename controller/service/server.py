@@ -1,55 +1,31 @@
 """Runs the service on the framework's green threads: its listener, its timer and SIGHUP."""
 
 import contextlib
-import errno
-import logging
 import signal
-import socket
 import time
 from queue import Empty
-from typing import Any
 
 import eventlet
-import eventlet.wsgi
 
-from controller.config import Api, Config
+from controller.config import Config
 from controller.live.runtime import TICK_S, Runtime, forever
 from controller.service.api import create_app
 from controller.service.core import Service
+from controller.service.http import serve_api
 from controller.service.state import State
 from controller.service.store import Store
-from detector.errors import InputError
 
-USUAL_PORT = 8642
-MAX_CLIENTS = 128
-CLIENT_TIMEOUT_S = 10
 RULES_FIRST_S = 0.005
 """News waits this long for the history, so that its rule is on its way to the switch first."""
-
-log = logging.getLogger(__name__)
 
 
 def serve(config: Config, runtime: Runtime) -> None:
     """Returns at once. Call before the switches connect, so that manual rules are back first."""
     state = State.own()
     token = state.prepare()
-    listener = listen(config.api)
     service = Service(config, runtime, Store(state.history))
     eventlet.spawn(forever, Clock(service).step)
-    eventlet.spawn(
-        eventlet.wsgi.server,
-        listener,
-        create_app(service, token),
-        log_output=False,
-        log=logging.getLogger(f"{__name__}.http"),
-        max_size=MAX_CLIENTS,
-        socket_timeout=CLIENT_TIMEOUT_S,
-        debug=False,
-    )
-    logging.getLogger(f"{__name__}.http").setLevel(logging.WARNING)
-    url = _url(config.api, listener.getsockname()[1])
-    state.address.write_text(url)
-    log.info("The dashboard and the API are at %s", url)
+    serve_api(create_app(service, token), config.api, state.address.write_text)
 
 
 class Clock:
@@ -75,26 +51,3 @@ class Clock:
 
     def _hang_up(self, *_: object) -> None:
         self._hung_up = True  # a signal can interrupt anything, so the work waits for `step`
-
-
-def listen(api: Api, usual_port: int = USUAL_PORT) -> Any:
-    family = socket.AF_INET6 if api.listen.version == 6 else socket.AF_INET
-    port = api.port or usual_port
-    try:
-        return eventlet.listen((str(api.listen), port), family, reuse_port=False)
-    except OSError as error:
-        # Nobody asked for this port, so it is no reason to leave the network unguarded.
-        if error.errno == errno.EADDRINUSE and port and not api.port:
-            log.warning("Port %d is busy, so the API takes another: set api.port to choose", port)
-            return listen(api, usual_port=0)
-        raise InputError(
-            f"the API cannot listen on {api.listen} port {port}: {error.strerror}. "
-            "Stop what uses it, or set `listen` or `port` under [api] in the config"
-        ) from error
-
-
-def _url(api: Api, port: int) -> str:
-    host = str(api.listen)
-    if api.listen.is_unspecified:
-        host = "::1" if api.listen.version == 6 else "127.0.0.1"
-    return f"http://[{host}]:{port}" if api.listen.version == 6 else f"http://{host}:{port}"

@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from controller.config import Api
-from controller.service.server import listen
+from controller.service.http import listen
 from detector.errors import InputError
 
 
