@@ -88,6 +88,10 @@ class Defence:
         else:
             self._book.adopt(rule, now)
 
+    def handed_over(self, dpid: int, now: float) -> None:
+        """End the incidents of a switch that another controller took, and leave it their rules."""
+        self._book.hand_over(dpid, now)
+
     def failed(self, rule_id: int, why: str) -> None:
         self._book.failed(rule_id, why)
 
@@ -170,13 +174,19 @@ class Defence:
             self._book.settings = settings
 
     def impose(
-        self, scope: Scope, action: Drop | Limit, reason: str, now: float, until: float = math.inf
+        self,
+        scope: Scope,
+        action: Drop | Limit,
+        reason: str,
+        now: float,
+        until: float = math.inf,
+        rule_id: int | None = None,
     ) -> Incident:
-        """Add an operator's rule, which holds in observe mode too."""
-        if len(self._book.rules()) >= self.settings.caps.rules:
+        """Add an operator's rule, or with its `rule_id` restore one. It holds in observe mode."""
+        if rule_id is None and len(self._book.rules()) >= self.settings.caps.rules:
             raise InputError(f"the cap of {self.settings.caps.rules} rules is reached")
         name = "drop" if isinstance(action, Drop) else "limit"
-        incident = Incident(next(self._ids), "manual", name, scope, now, now, reason)  # type: ignore[arg-type]
+        incident = Incident(rule_id or next(self._ids), "manual", name, scope, now, now, reason)  # type: ignore[arg-type]
         self._book.impose(incident, action, until, now)
         return incident
 
@@ -190,8 +200,16 @@ class Defence:
             scope = incident.scope
             held = Scope(scope.ingress, scope.src, scope.dst)
             held = replace(held, dport=scope.dport) if scope.src is None else held
-            self._policy.holds[held] = now + self.settings.hold_s
+            self.hold(held, now + self.settings.hold_s)
         return incident
+
+    @property
+    def holds(self) -> dict[Scope, float]:
+        """The released traffic that the detector leaves alone, and until when."""
+        return self._policy.holds
+
+    def hold(self, scope: Scope, until: float) -> None:
+        self._policy.holds[scope] = until
 
     def device(self, address: Address) -> Guess | None:
         """The likeliest kind of device at an address, by the flows that it began."""

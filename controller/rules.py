@@ -122,6 +122,8 @@ class Rule:
     expires_at: float
     label: str = ""  # the incident's
     reason: str = ""
+    renewed_until: float = 0.0
+    """How long whichever controller has the switch should go on renewing it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -60,13 +60,15 @@ def oracle(confidence=1.0):
 
 
 class Run:
-    def __init__(self, s, own_port=False, settings=None, judge=None):
+    def __init__(self, s, own_port=False, settings=None, judge=None, before=None):
         self.packets = s.packets()
         self.simulation = Simulation(
             Bundle.load(), settings, capacity=Capacity(flows=100_000), judge_with=judge or oracle()
         )
         if own_port:
             self.simulation.defence.stations(EDGE, 1)
+        if before:
+            before(self.simulation.defence)
         self.passed = self.simulation.feed(self.packets)
         self.simulation.finish()
         self.incidents = self.simulation.incidents

@@ -54,6 +54,8 @@ class Incident:
     """When it ends unless the attack goes on; for a manual rule, in any case."""
     ended_at: float | None = None
     released: bool = False
+    adopted: bool = False
+    """Whether it was taken over from a switch, where another controller left it."""
 
     @property
     def victim(self) -> Any:

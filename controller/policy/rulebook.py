@@ -82,12 +82,16 @@ class Rulebook:
         self.tell(incident)
 
     def impose(self, incident: Incident, action: Action, ends_by: float, now: float) -> None:
-        """Open an incident whose rule an operator gave."""
+        """Open an operator's incident. Its rule stands in front of a twin that lasts longer."""
+        priority = MANUAL
         for twin in self.at(incident.scope.ingress):
-            if twin.label == "manual" and twin.scope == incident.scope:
-                self.end(twin, now)
+            if twin.rule and twin.label == "manual" and twin.scope == incident.scope:
+                if twin.ends_by <= ends_by:
+                    self.end(twin, now)
+                else:
+                    priority = max(priority, twin.rule.priority + 1)
         incident.rule = Rule(
-            incident.id, incident.scope, action, MANUAL, now, "manual", incident.reason
+            incident.id, incident.scope, action, priority, now, "manual", incident.reason, ends_by
         )
         incident.lifetime_s, incident.ends_by, incident.counted_at = MAX_LIFETIME_S, ends_by, now
         self._enter(incident)
@@ -109,20 +113,29 @@ class Rulebook:
                 self.changes += [Remove(rule), Install(twin.rule)]
                 return
         limit = rule.action.rate if isinstance(rule.action, Limit) else None
-        manual = rule.priority == MANUAL
+        manual = rule.priority >= MANUAL
         label = "manual" if manual else _adopted_label(rule)
         incident = Incident(
             rule.id, label, "drop" if limit is None else "limit", rule.scope, now, now,
-            rule.reason or "adopted from the switch", rule=rule, enforced=True,
+            rule.reason or "adopted from the switch", rule=rule, enforced=True, adopted=True,
         )  # fmt: skip
         incident.doubted = True  # we have not seen what earned it
         incident.lifetime_s = MAX_LIFETIME_S if manual else self._base_lifetime_s(incident)
-        incident.ends_by = rule.expires_at
+        incident.ends_by = max(rule.expires_at, rule.renewed_until)
         self._enter(incident)
         self.tell(incident)
         if not manual and self._forbids(incident):
             incident.released = True
             self.end(incident, now)
+
+    def hand_over(self, dpid: int, now: float) -> None:
+        """End what was detected or adopted at a switch, without a change to the switch."""
+        sent = len(self.changes)
+        for incident in list(self.incidents.values()):
+            own = incident.label == "manual" and not incident.adopted
+            if incident.scope.ingress.dpid == dpid and not own:
+                self.end(incident, now)
+        del self.changes[sent:]
 
     def _forbids(self, incident: Incident) -> bool:
         """Whether the settings, which may have changed, rule out an adopted rule as it stands."""
@@ -187,7 +200,7 @@ class Rulebook:
                 del self._index[key]
         self._withdraw(incident)
         incident.ended_at = now
-        if incident.rule and not incident.released:
+        if incident.rule and not incident.released and incident.label != "manual":
             offender = _offender(incident)
             self._offences[offender] = self._offences.pop(offender, (0, 0.0))[0] + 1, now
             if len(self._offences) > REMEMBERED_OFFENDERS:

@@ -25,8 +25,8 @@ COPY_BYTES = 256  # enough for tags, IPv6 with extension headers, and TCP
 KEPT_MATCHES = 16_384  # twice the default for `max_hosts`
 ALL_BITS = 2**64 - 1
 FEATURES = struct.Struct("!12xB11x")
-FLOW_MOD = struct.Struct("!BBH4xQQBB2xHHIIIH2x")
-FLOW_STATS = struct.Struct("!2xBxI4xH2xH6xQQQ")
+FLOW_MOD = struct.Struct("!BBH4xQQBBHHHIIIH2x")
+FLOW_STATS = struct.Struct("!2xBxI4xHHH6xQQQ")
 METER_STATS = struct.Struct("!I12xQ16xQ")
 METER_CONFIG = struct.Struct("!4xI4xI")
 PORT = struct.Struct("!I12x16sII24x")
@@ -56,6 +56,7 @@ class FlowStats(NamedTuple):
     table: int
     age_s: int
     priority: int
+    idle_s: int
     lifetime_s: int
     cookie: int
     packets: int
@@ -94,25 +95,30 @@ def match(**fields: Any) -> Match:
     return frozenset(fields.items())
 
 
-def add(entry: Entry, lifetime_s: int = 0) -> Message:
+def add(entry: Entry, lifetime_s: int = 0, idle_s: int = 0) -> Message:
     # We never delete a table's last resort, so its removal tells us that the table was wiped.
     flags = 0 if entry.match else ofp.OFPFF_SEND_FLOW_REM
     instructions = _instruction_bytes(entry.meter, entry.outputs, entry.goto)
-    return _flow_mod(entry, ofp.OFPFC_ADD, 0, lifetime_s, flags, instructions)
+    return _flow_mod(entry, ofp.OFPFC_ADD, 0, (idle_s, lifetime_s), flags, instructions)
 
 
 def delete(entry: Entry) -> Message:
-    return _flow_mod(entry, ofp.OFPFC_DELETE_STRICT, ALL_BITS, 0, 0, b"")
+    return _flow_mod(entry, ofp.OFPFC_DELETE_STRICT, ALL_BITS, (0, 0), 0, b"")
 
 
 def _flow_mod(
-    entry: Entry, command: int, cookie_mask: int, lifetime_s: int, flags: int, instructions: bytes
+    entry: Entry,
+    command: int,
+    cookie_mask: int,
+    timeouts: tuple[int, int],
+    flags: int,
+    instructions: bytes,
 ) -> Message:
     """Put together from cached parts: the framework takes 50 µs over each route of each switch."""
     recurs = len(entry.match) <= 2  # a host's or a port's; a rule's is longer, and serves once
     rest = (_kept_match_bytes if recurs else _match_bytes)(entry.match) + instructions
     header = ofp.OFP_VERSION, ofp.OFPT_FLOW_MOD, FLOW_MOD.size + len(rest)
-    fields = entry.cookie, cookie_mask, entry.table, command, lifetime_s, entry.priority
+    fields = entry.cookie, cookie_mask, entry.table, command, *timeouts, entry.priority
     unused = ofp.OFP_NO_BUFFER, ofp.OFPP_ANY, ofp.OFPG_ANY
     return FLOW_MOD.pack(*header, *fields, *unused, flags) + rest
 

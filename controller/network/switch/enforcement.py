@@ -13,7 +13,7 @@ from controller.network.context import Context
 from controller.network.openflow import messages
 from controller.network.openflow.channel import TABLE_FULL, Channel, Refusal
 from controller.network.openflow.messages import Entry, FlowStats, Slot
-from controller.network.switch import cookies
+from controller.network.switch import cookies, renewal
 from controller.network.switch.cookies import Kind
 from controller.network.switch.meters import Meters
 from controller.network.switch.pipeline import FORWARD, GUARD, RULES, TAP, TO_CONTROLLER
@@ -104,6 +104,10 @@ class Enforcement:
     def detach(self) -> None:
         self._site = None
 
+    def hand_over(self) -> None:
+        """Forget the rules, which are now another controller's to keep or to release."""
+        self.placements, self._owners = {}, {}
+
     def tick(self) -> None:
         now = self._context.now
         self._withdrawn = {rule: end for rule, end in self._withdrawn.items() if end > now}
@@ -149,7 +153,8 @@ class Enforcement:
             if placement.entry is entry:
                 placement.state = "installed"
 
-        site.channel.send(messages.add(entry, lifetime_s), on_refusal=refused)
+        idle_s = renewal.idle_timeout(lifetime_s, rule.renewed_until - rule.expires_at)
+        site.channel.send(messages.add(entry, lifetime_s, idle_s), on_refusal=refused)
         site.channel.barrier(confirmed)
         if old and old.slot != entry.slot:
             self._delete(site, old)
@@ -221,7 +226,8 @@ class Enforcement:
             site.channel.send(messages.delete(entry))
             return
         rate = site.meters.adopt(rule_id, entry.meter)
-        if rule_id in self.placements:
+        if placement := self.placements.get(rule_id):
+            placement.entry = placement.entry or entry  # so that it goes, if the rule has moved
             return
         action: Action = Count() if entry.table == TAP else Drop()
         if entry.meter:
@@ -232,6 +238,8 @@ class Enforcement:
         ends_at = now + stats.lifetime_s - stats.age_s
         reason = "adopted from the switch"
         rule = Rule(rule_id, scope, action, entry.priority - RULES, ends_at, label, reason)
+        if beyond_s := renewal.beyond_s(stats.lifetime_s, stats.idle_s):
+            rule = replace(rule, renewed_until=ends_at + beyond_s)
         self.placements[rule_id] = Placement(rule, "installed", entry=entry, ends_at=ends_at)
         self._owners[entry.slot] = rule_id
         if not isinstance(action, Count):

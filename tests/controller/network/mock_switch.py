@@ -220,4 +220,7 @@ class MockSwitch:
         mod, rest = flow.mod, packed(flow.match) + flow.instructions
         place = 48 + len(rest), mod.table_id, int(self.now - flow.born), mod.priority
         counts = mod.cookie, flow.packets, 60 * flow.packets
-        return struct.pack("!HBxI4xH2xH6xQQQ", *place, mod.hard_timeout, *counts) + rest
+        return (
+            struct.pack("!HBxI4xHHH6xQQQ", *place, mod.idle_timeout, mod.hard_timeout, *counts)
+            + rest
+        )

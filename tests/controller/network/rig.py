@@ -48,6 +48,9 @@ class Recorder:
     def adopt(self, rule, now):
         self.adopted.append(rule)
 
+    def handed_over(self, dpid, now):
+        self.adopted.clear()
+
     def failed(self, rule_id, why):
         self.failures[rule_id] = why
 

@@ -1,0 +1,97 @@
+"""An operator's rules, through the defence and a mock switch."""
+
+import math
+
+import pytest
+
+from controller.defence import Defence
+from controller.network.core import Network
+from controller.network.settings import NetworkSettings
+from controller.rules import Drop, Ingress, Limit, Scope
+from detector.bundle import Bundle
+from detector.engine import Capacity, Engine
+from models.synthetic.scene import START
+from tests.controller.network.mock_switch import MockSwitch
+from tests.controller.network.rig import Rig, frame, ip
+from tests.traffic import BOT, BOT_IP, EDGE, Run, scene, syn_flood
+
+HOST = Scope(Ingress(1, 1), ip(1))
+
+
+class Controller(Rig):
+    """A restart knows nothing but what the switch holds, as a standby does."""
+
+    def restart(self):
+        self.defence = Defence(Bundle.load(), engine=Engine(Capacity(8, 8, 8, 8)))
+        self.network, self.tapped = Network(NetworkSettings(), self.defence), 0
+        self.connect(1)
+
+    def settle(self):
+        self.network.apply(self.defence.changes(), self.now)
+        super().settle()
+
+    def minutes(self, count):
+        for _ in range(count):
+            self.now += 59
+            self.defence.tick(self.now)
+            self.wait(1)
+
+    def block(self, action, seconds=math.inf):
+        self.defence.impose(HOST, action, "a test", self.now, self.now + seconds)
+        self.settle()
+
+    def passed(self):
+        return sum((1, 2) in self.send((1, 1), frame(1, 2)) for _ in range(10))
+
+
+@pytest.mark.parametrize(("action", "meanwhile"), [(Drop(), 0), (Limit(4), 4)])
+def test_a_short_rule_leaves_a_lasting_block_in_place(action, meanwhile):
+    controller = Controller(MockSwitch())
+    controller.block(Drop())
+    controller.block(action, 600)
+    assert controller.passed() == meanwhile
+    controller.minutes(11)
+    assert controller.passed() == 0
+
+
+def test_a_rule_that_lasts_as_long_replaces_its_twin():
+    controller = Controller(MockSwitch())
+    controller.block(Drop())
+    controller.block(Limit(4))
+    assert (controller.passed(), len(controller.defence.incidents)) == (4, 1)
+
+
+@pytest.mark.parametrize(("seconds", "in_the_end"), [(math.inf, 0), (7200, 10)])
+def test_a_standby_carries_a_manual_rule_on_until_its_end(seconds, in_the_end):
+    controller = Controller(MockSwitch())
+    controller.block(Drop(), seconds)
+    controller.minutes(10)
+    controller.restart()
+    controller.minutes(108)
+    assert controller.passed() == 0
+    controller.minutes(4)
+    assert controller.passed() == in_the_end
+
+
+def test_a_standby_does_not_bring_back_what_the_master_has_released():
+    controller = Controller(switch := MockSwitch())
+    controller.block(Drop())
+    controller.restart()
+    controller.network.connections[1].role.commands = False
+    controller.wait(1)
+    assert controller.passed() == 0
+    switch.flows = {slot: flow for slot, flow in switch.flows.items() if flow not in switch.rules()}
+    controller.connect(1)
+    controller.minutes(40)
+    assert controller.passed() == 10
+
+
+def test_manual_rules_are_no_offences():
+    def blocked_often(defence):
+        for turn in range(4):
+            defence.impose(Scope(EDGE, BOT_IP), Drop(), "a test", START - 99, START - 90 + turn)
+            defence.tick(START - 9)
+
+    s = scene()
+    syn_flood(s, src=BOT)
+    assert Run(s, own_port=True, before=blocked_often).incidents[-1].lifetime_s == 30
