@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import detector  # noqa: F401 (turns telemetry off before a test loads ONNX Runtime)
 from topologies.lab.isolation import obstacle
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
