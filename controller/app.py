@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from functools import partial
 from typing import Any
 
 from controller import framework
@@ -14,7 +15,6 @@ from controller.service.server import serve
 from detector.errors import InputError
 
 log = logging.getLogger("controller.app")
-hub = framework.load("lib.hub")
 handler = framework.load("controller.handler")
 StateChange = framework.load("controller.ofp_event").EventOFPStateChange
 
@@ -27,7 +27,7 @@ class Floodwall(framework.app_class()):  # type: ignore[misc]
         try:
             config = current_config()
             format_logs(config.log)
-            self._addresses = listeners.prepare(config.network)
+            listeners.prepare(config.network, partial(log.info, "Floodwall is ready on %s"))
             self._runtime = Runtime(config)
             serve(config, self._runtime)
         except InputError as error:
@@ -37,11 +37,6 @@ class Floodwall(framework.app_class()):  # type: ignore[misc]
     def start(self) -> None:
         super().start()
         self._runtime.start()
-        hub.spawn(self._announce)
-
-    def _announce(self) -> None:
-        hub.sleep(0)  # the framework's listeners start in this same turn
-        log.info("Floodwall is ready on %s", self._addresses)
 
     def close(self) -> None:
         self._runtime.close()

@@ -1,11 +1,14 @@
 """Points the framework's own OpenFlow listeners at our settings. Its command-line options win."""
 
+import errno
 import logging
 import socket
 import ssl
+from collections.abc import Callable
 from typing import Any
 
 from controller import framework
+from controller.live.binding import bind_when_possible
 from controller.live.connection import Connection
 from controller.network.settings import NetworkSettings, Tls
 from detector.errors import InputError
@@ -16,8 +19,8 @@ USUAL_PORTS = (6653, 6633)
 ECHO_EVERY_S, MISSED_ECHOES = 10, 2
 
 
-def prepare(settings: NetworkSettings) -> str:
-    """Call before the framework starts to listen. Returns where it will."""
+def prepare(settings: NetworkSettings, on_listening: Callable[[str], object]) -> None:
+    """Call before the framework starts to listen. Once it does, `on_listening` is told where."""
     server = framework.load("controller.controller")
     options = server.CONF
     defaults: dict[str, object] = {
@@ -46,9 +49,19 @@ def prepare(settings: NetworkSettings) -> str:
     server.datapath_connection_factory = serve_wrapped
     host, ports = options.ofp_listen_host, (port,) if port else USUAL_PORTS
     for number in ports:
-        _check_free(host, number)
+        _refuse_if_unusable(host, number)
     scheme = "ssl" if tls or options.ctl_cert else "tcp"
-    return " and ".join(f"{scheme}:{host}:{number}" for number in ports)
+    make_listener, awaited = server.StreamServer, set(ports)
+
+    def make_listener_when_possible(address: tuple[str, int], *args: Any, **kwargs: Any) -> Any:
+        bind_when_possible(lambda: _try_to_bind(*address), "OpenFlow", *address)
+        listener = make_listener(address, *args, **kwargs)
+        awaited.discard(address[1])
+        if not awaited:
+            on_listening(" and ".join(f"{scheme}:{host}:{number}" for number in ports))
+        return listener
+
+    server.StreamServer = make_listener_when_possible
 
 
 def _tls_context(files: Tls) -> ssl.SSLContext:
@@ -65,15 +78,22 @@ def _tls_context(files: Tls) -> ssl.SSLContext:
     return context
 
 
-def _check_free(host: str, port: int) -> None:
-    # The framework binds with SO_REUSEPORT, so two controllers would silently split the switches.
+def _refuse_if_unusable(host: str, port: int) -> None:
+    """Raises InputError unless the port is free, or its address is yet to come up."""
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        with socket.socket(family) as trial:
-            trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            trial.bind((host, port))
+        _try_to_bind(host, port)
     except OSError as error:
+        if error.errno == errno.EADDRNOTAVAIL:
+            return
+        advice = "Stop the other controller, or set" if error.errno == errno.EADDRINUSE else "Set"
         raise InputError(
-            f"cannot listen on {host} port {port}: {error.strerror}. Stop the other controller, "
-            "or set `listen` or `port` under [network] in the config"
+            f"cannot listen on {host} port {port}: {error.strerror}. "
+            f"{advice} `listen` or `port` under [network] in the config"
         ) from error
+
+
+def _try_to_bind(host: str, port: int) -> None:
+    # The framework binds with SO_REUSEPORT, so two controllers would silently split the switches.
+    with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as trial:
+        trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        trial.bind((host, port))

@@ -1,11 +1,12 @@
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.controller.live.steps import READY, configured
+from tests.controller.live.steps import READY, api, configured
 from topologies.lab import openvswitch
 from topologies.lab.isolation import isolated, require_program
 from topologies.lab.manager import Manager, wait_for
@@ -13,6 +14,8 @@ from topologies.lab.network import Lab, private_folder
 from topologies.networks import Star
 
 pytestmark = pytest.mark.lab
+
+HELLO = b"\4\0"
 
 # Keeps `mn` from raising the whole machine's kernel limits, or cleaning up outside the lab.
 TAME = """
@@ -130,3 +133,28 @@ def test_a_busy_port_is_one_line_that_says_what_to_do():
     second.start(folder / "second")
     assert second.process.wait(120) == 2
     assert "cannot listen on 127.0.0.1 port 6653" in second.log.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("program", "for_switches", "for_api"),
+    [("ryu-manager", "192.0.2.1", "2001:db8::2"), ("osken-manager", "2001:db8::1", "192.0.2.2")],
+)
+@isolated
+def test_each_listener_waits_for_its_own_address(program, for_switches, for_api, tmp_path):
+    config = f'network.listen = "{for_switches}"\napi.listen = "{for_api}"'
+    manager = configured(tmp_path / "late.toml", config, program=program)
+    manager.start(tmp_path / "controller")
+    manager.wait_for_log(f"OpenFlow waits to listen on {for_switches} port 6653")
+    manager.wait_for_log(f"The API waits to listen on {for_api} port 8642")
+    assert READY not in manager.log
+
+    openvswitch.run("ip", "address", "add", for_switches, "dev", "lo")
+    manager.wait_for_log(READY)
+    for port in (6653, 6633):
+        with socket.create_connection((for_switches, port), 30) as switch:
+            assert switch.recv(2) == HELLO
+
+    openvswitch.run("ip", "address", "add", for_api, "dev", "lo")
+    manager.wait_for_log("The dashboard and the API are at")
+    assert api(manager).get("status")["mode"] == "enforce"
+    assert "Traceback" not in manager.log
