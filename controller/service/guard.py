@@ -28,7 +28,7 @@ def protect(app: Flask, token: str, host_names: Collection[str]) -> None:
     @app.before_request
     def check() -> None:
         # A site can point its own name at this machine, and is then of the same origin.
-        host = urlsplit(f"//{request.host}").hostname or ""
+        host = _host_name(request.host)
         if host not in names and not _is_address(host):
             raise Forbidden(f"unknown host name {host!r}: add it to api.host_names")
         if request.endpoint in PAGE_ENDPOINTS:
@@ -47,6 +47,14 @@ def protect(app: Flask, token: str, host_names: Collection[str]) -> None:
     def harden(response: Response) -> Response:
         response.headers.update(HEADERS)
         return response
+
+
+def _host_name(host: str) -> str:
+    """The name in a Host header, without its port; empty if there is none."""
+    try:
+        return urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""
 
 
 def _is_address(host: str) -> bool:
