@@ -182,5 +182,5 @@ def test_a_packet_without_a_time_makes_no_seam():
 def test_a_clock_that_jumps_back_runs_on_and_maps_back():
     timeline = Timeline()
     steady = [*timeline.steady(np.array([100, 101, 100.9])), *timeline.steady(np.array([5.0, 7]))]
-    assert steady == pytest.approx([100, 101, 101, 101.9, 103.9])
-    assert [timeline.captured(t) for t in (101, 103.9)] == pytest.approx([101, 7])
+    assert steady == pytest.approx([100, 101, 101, 102, 104])
+    assert [timeline.captured(t) for t in (101, 104)] == pytest.approx([101, 7])
