@@ -1,10 +1,11 @@
 """Find the table in a CSV file as people save it: any separator, a title above, any letter case."""
 
 import csv
+import difflib
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
@@ -13,6 +14,8 @@ from detector.errors import InputError
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 50
 MAX_LINE = 1 << 16
+END = "\ud800"
+"""Follows a file's last line. No decoded text holds it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +37,7 @@ def find_layout(path: Path, required: Collection[str]) -> Layout:
     """The first line that names every required column. Raises InputError if there is none."""
     wanted = [column_name(name) for name in required]
     missing = wanted
+    names: set[str] = set()
     with open_text(path) as file:
         for number in range(1, MAX_TITLE_LINES + 1):
             line = file.readline(MAX_LINE)
@@ -46,7 +50,16 @@ def find_layout(path: Path, required: Collection[str]) -> Layout:
                 if not lacks:
                     return Layout(separator, number, columns)
                 missing = min(missing, lacks, key=len)
-    raise InputError(f"{path}: the header row has no column named {', '.join(missing)}")
+                if number == 1 or len(lacks) < len(wanted):
+                    names.update(name for name in columns if name not in wanted)
+    near = [(found, name) for name in missing for found in near_misses(name, names)]
+    hint = f"; is {near[0][0]!r} meant to be {near[0][1]}?" if near else ""
+    raise InputError(f"{path}: the header row has no column named {', '.join(missing)}{hint}")
+
+
+def near_misses(name: str, columns: Collection[str]) -> list[str]:
+    """The columns that may be `name` misspelt, the likeliest first."""
+    return difflib.get_close_matches(name, sorted(columns), cutoff=0.75)
 
 
 def read_rows(path: Path, required: Collection[str]) -> Iterator[tuple[int, dict[str, str]]]:
@@ -56,11 +69,18 @@ def read_rows(path: Path, required: Collection[str]) -> Iterator[tuple[int, dict
     if twice := {name for name in named if named.count(name) > 1}:
         raise InputError(f"{path}: the column {min(twice)} appears twice")
     with open_text(path) as file:
-        lines = islice(file, layout.header_line, None)
+        lines = chain(islice(file, layout.header_line, None), [END])
         reader = csv.reader(lines, delimiter=layout.separator, skipinitialspace=True)
+        line = layout.header_line
         try:
             for row in reader:
+                if row == [END]:
+                    return
+                if row and row[-1].endswith(END):
+                    raise InputError(f"{path}, line {line + 1}: a quote is never closed")
                 line, cells = layout.header_line + reader.line_num, [cell.strip() for cell in row]
+                if any("\0" in cell for cell in cells):
+                    raise InputError(f"{path}, line {line}: a cell has a NUL character")
                 if any(cells[len(layout.columns) :]):
                     raise InputError(f"{path}, line {line}: more cells than the header has columns")
                 if any(cells) and tuple(map(column_name, cells)) != layout.columns:

@@ -1,8 +1,10 @@
 """labels.csv: what each capture holds, and which of its packets are the attack."""
 
+import logging
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import partial
 from ipaddress import ip_address, ip_network
 from pathlib import Path
@@ -14,12 +16,16 @@ from controller.matching import Mask, within
 from controller.rules import PROTOCOLS, Network
 from detector.errors import InputError
 from detector.packets import IPV4, IPV6, Address, Packets
-from models.csv_layout import read_rows
+from models.csv_layout import near_misses, read_rows
 
 Networks: TypeAlias = tuple[Network, ...]
 
 LABELS = ("benign", "dos", "ddos", "scan", "theft")
 SPLITS = ("train", "test")
+DECIDING = ("split", "device_mac", "device_ip", "attackers", "bystanders", "victims", "protocol")
+"""Optional columns whose absence changes what a capture or a packet is taken for."""
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,8 +68,10 @@ class Labelled:
 def read_labels(path: Path) -> list[Labelled]:
     """The rows of a labels file, or of the labels.csv in a folder."""
     path = path / "labels.csv" if path.is_dir() else path
+    table = dict(read_rows(path, required=("file", "label")))
+    _check_other_columns(path, list(table.values()))
     rows = []
-    for line, cells in read_rows(path, required=("file", "label")):
+    for line, cells in table.items():
         fields = {}
         for column, parse in _PARSERS.items():
             if cell := cells.get(column):
@@ -77,6 +85,33 @@ def read_labels(path: Path) -> list[Labelled]:
     if not rows:
         raise InputError(f"{path} lists no captures")
     return rows
+
+
+def _check_other_columns(path: Path, rows: Sequence[Mapping[str, str]]) -> None:
+    """Refuse or warn of a column that seems to be one of ours under another name.
+
+    Users may keep columns of their own, so only one that also holds our kind of value is refused.
+    """
+    given = {name for cells in rows for name in cells}
+    others = {name for cells in rows for name, cell in cells.items() if cell} - _PARSERS.keys()
+    absent = [column for column in _PARSERS if column not in given]
+    for other in sorted(others):
+        for column in (column for column in absent if column in DECIDING):
+            alike = near_misses(column, [other]) or column.removesuffix("s") in other
+            if alike and any(_is_valid(column, cells.get(other, "")) for cells in rows):
+                raise InputError(
+                    f"{path}: unknown column {other!r}; did you mean {column}? "
+                    f"If it is your own, add an empty column named {column}"
+                )
+        if (near := near_misses(other, _PARSERS)) and near[0] in absent:
+            log.warning("%s: the column %r is not read; did you mean %s?", path, other, near[0])
+
+
+def _is_valid(column: str, cell: str) -> bool:
+    try:
+        return bool(_PARSERS[column](cell))
+    except ValueError:
+        return False
 
 
 def _within(packets: Packets, side: str, networks: Networks) -> Mask:
@@ -105,7 +140,11 @@ def _mac(cell: str) -> int:
 
 
 def _count(cell: str) -> int:
-    """A whole number, as a spreadsheet may write it: 12,345 or 12.345 or 12345.0."""
+    """A whole number, as a spreadsheet may write it: 12,345 or 12.345 or 12345.0 or 1.2345E+04."""
+    if re.fullmatch(r"\d+([.,]\d+)?[eE]\+?\d\d?", cell):
+        number = Decimal(cell.replace(",", "."))
+        if number == int(number):
+            return int(number)
     whole = re.fullmatch(r"(\d+|\d{1,3}(?:[\s,.']\d{3})+)(?:[.,]00?)?", cell)
     if not whole:
         raise ValueError(f"{cell!r} is not a whole number")

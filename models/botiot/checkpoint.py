@@ -7,16 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.errors import InputError
+from detector.files import whole_file
 
 VERSION = 1
 
 
 def save(path: Path, model: keras.Model, history: list[NDArray[np.int64]]) -> None:
     state = [variable.numpy() for variable in model.variables + model.optimizer.variables]
-    partial = path.with_suffix(".partial")
-    with partial.open("wb") as file:
+    with whole_file(path) as file:
         np.savez(file, *state, version=VERSION, history=history)
-    partial.replace(path)
 
 
 def restore(path: Path, model: keras.Model) -> list[NDArray[np.int64]]:

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from detector.files import whole_file
 from models.botiot.protocols import Indices, Values, Windows
 
 READ_AT_ONCE = 4096  # windows
@@ -72,14 +73,15 @@ def save_npz(images: Images, path: Path) -> None:
     pixels = np.empty((len(windows.labels), 16, 16, 3), np.uint8)
     for batch in batches(np.arange(len(pixels)), READ_AT_ONCE):
         pixels[batch] = np.round(images[batch] * 255)
-    np.savez(
-        path,
-        version=NPZ_VERSION,
-        images=pixels,
-        labels=windows.labels,
-        classes=windows.classes,
-        parts=windows.parts,
-    )
+    with whole_file(path) as file:
+        np.savez(
+            file,
+            version=NPZ_VERSION,
+            images=pixels,
+            labels=windows.labels,
+            classes=windows.classes,
+            parts=windows.parts,
+        )
 
 
 def samples(images: Images) -> Figure:

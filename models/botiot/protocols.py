@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.errors import InputError
+from detector.files import create
 from models.botiot.timeline import FEATURES, Timeline, groups
 
 WINDOW = 48  # records
@@ -117,7 +118,7 @@ def _by_destination(timeline: Timeline) -> Iterator[Piece]:
 def _store(name: str, classes: tuple[str, ...], pieces: Iterable[Piece], scratch: Path) -> Windows:
     path = scratch / f"{name}.windows"
     labels, parts = [], []
-    with path.open("wb") as file:
+    with create(path) as file:
         for values, piece_labels, piece_parts in pieces:
             file.write(values.tobytes())
             labels += piece_labels.tolist()

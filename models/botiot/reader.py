@@ -1,5 +1,6 @@
 """Read Bot-IoT's CSV files a chunk at a time, in any of the layouts that they circulate in."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -21,12 +22,26 @@ OFFICIAL_COLUMNS = (
 )  # fmt: skip
 COUNTS = ("pkts", "bytes", "spkts", "dpkts", "sbytes", "dbytes", "seq")
 PORTS = ("sport", "dport")
+TIMES = ("stime", "ltime")
+LAST_TIME_S = 1 << 32  # the year 2106; in milliseconds, any date after February 1970 is more
+ROUNDED_TIME = re.compile(r"\b\d[.,]\d{1,6}E\+0?9\b", re.IGNORECASE)
+# The data set's seven, and then others that Argus reports on an ordinary network.
+PROTOCOLS = (
+    "tcp", "udp", "icmp", "ipv6-icmp", "arp", "rarp", "igmp",
+    "ah", "eigrp", "esp", "gre", "ip", "ipv6", "ipv6-frag", "ipv6-opts", "ipv6-route", "ipx/spx",
+    "l2tp", "llc", "lldp", "man", "ospf", "pim", "rsvp", "rtcp", "rtp", "sctp", "udt", "unas",
+    "vrrp",
+)  # fmt: skip
+EXPECTED = {
+    "category": f"one of {', '.join(CATEGORIES)}",
+    "proto": f"a protocol as Argus names it: {', '.join(PROTOCOLS[:7])}, …",
+}
 # Each text column with the spelling that the data set uses for it.
 SPELLINGS: dict[str, Callable[[str], str | None]] = {
     "category": lambda text: {name.lower(): name for name in CATEGORIES}.get(text.lower()),
     "subcategory": str.lower,
     "state": str.upper,
-    "proto": str.lower,
+    "proto": lambda text: text.lower() if text.lower() in PROTOCOLS else None,
     "saddr": str.lower,
     "daddr": str.lower,
 }
@@ -101,17 +116,32 @@ def _parse(cells: pd.Series, path: Path, layout: Layout) -> pd.Series:
         values, expected = _each(cells.fillna(str(NO_PORT)), _port), "a port"
     elif name in SPELLINGS:
         values = _each(cells, SPELLINGS[name])
-        expected = f"one of {', '.join(CATEGORIES)}" if name == "category" else "text"
+        expected = EXPECTED.get(name, "text")
     else:
         values = _numbers(cells, decimal_comma=layout.separator != ",")
         expected = "a number, zero or more"
         if name in COUNTS:
             values, expected = values.where(values % 1 == 0), "a whole number, zero or more"
+        elif name in TIMES:
+            _check_not_rounded(values, path)
+            values = values.where(values < LAST_TIME_S)
+            expected = "seconds since 1970, not milliseconds or a date"
     if values.hasnans:
         line = values.isna().idxmax()
         found = "empty" if pd.isna(cells[line]) else f"'{cells[line]}'"
         raise InputError(f"{path}, line {line}: {name} is {found}, and must be {expected}")
     return values
+
+
+def _check_not_rounded(times: pd.Series, path: Path) -> None:
+    """Refuse times that a spreadsheet saved as it shows them, such as 1.53E+09."""
+    if (times % 1000 == 0).all():
+        with open_text(path) as file:
+            if found := ROUNDED_TIME.search(file.read(MAX_LINE)):
+                raise InputError(
+                    f"{path}: {times.name} is rounded ({found[0]}), so the records' order is lost; "
+                    "save the times with all their digits"
+                )
 
 
 def _each(cells: pd.Series, convert: Callable[[str], object]) -> pd.Series:

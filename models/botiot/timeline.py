@@ -54,7 +54,7 @@ def sort_by_time(paths: Sequence[Path], scratch: Path) -> Timeline:
         counts.append(pd.DataFrame(records[["category", "run"]]).value_counts())
         for minute, rows in groups((records["stime"] // 60).astype(np.int64)):
             with minutes.setdefault(minute, scratch / f"{minute}.records").open("ab") as file:
-                records[rows].tofile(file)
+                file.write(records[rows].tobytes())  # `tofile` would hide why a write failed
     if not minutes:
         raise InputError("these files hold no DDoS, DoS, Reconnaissance or Normal records")
     sizes = pd.concat(counts).groupby(level=["category", "run"]).sum()

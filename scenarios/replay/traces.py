@@ -9,7 +9,7 @@ from detector.capture.reader import read_batches
 from detector.errors import InputError
 from detector.packets import ARP, Packets, blank, is_ip, join
 from detector.timeline import Timeline
-from scenarios.replay.records import COLUMNS, record_packets
+from scenarios.replay.records import COLUMNS, PROTOCOLS, record_packets
 from scenarios.replay.timing import MOST_PACKETS, Timing
 
 log = logging.getLogger(__name__)
@@ -56,4 +56,8 @@ def _read_records(path: Path, timing: Timing) -> Packets:
     columns = {
         name: np.concatenate([chunk[name].to_numpy() for chunk in chunks]) for name in COLUMNS
     }
+    others = columns["proto"][~np.isin(columns["proto"], list(PROTOCOLS))]
+    if len(others):
+        names = ", ".join(sorted(set(others)))
+        log.warning("%s: %d of %d records are not replayed (%s)", path, len(others), count, names)
     return record_packets(columns, timing)

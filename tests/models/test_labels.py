@@ -36,6 +36,8 @@ def test_rows_have_typed_fields_and_paths_beside_the_file(tmp_path):
         CLEAN.replace("\n", "\n,,,\n\n"),
         CLEAN.replace("file,label", "File,LABEL").replace("device_mac", "Device MAC"),
         CLEAN.replace("ddos", "DDoS").replace("tcp", "TCP").replace("a/", "a\\"),
+        CLEAN.replace("12345", "1.2345E+04"),
+        CLEAN.replace(",", ";").replace("12345", "1,2345e4"),
         CLEAN.replace("12345", '"12,345"').replace("02:00:00:00:00:0a", "02-00-00-00-00-0A"),
     ],
 )
@@ -52,6 +54,14 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, text):
         ("file,label,label\na,dos,dos\n", "label appears twice"),
         ("file,label\n,dos\n", "line 2: the file is missing"),
         ("file,label\na,dos,extra\n", "line 2: more cells"),
+        ("file,labels\na,dos\n", "is 'labels' meant to be label"),
+        ("file,label\na\0.pcap,dos\n", "line 2: a cell has a NUL"),
+        ('file,label,note\na,dos,"fast\nb,dos,slow\n', "line 2: a quote is never closed"),
+        (CLEAN.replace("attackers", "attacker"), "'attacker'; did you mean attackers"),
+        (CLEAN.replace("victims", "Victim networks"), "did you mean victims"),
+        (CLEAN.replace("protocol", "proto"), "did you mean protocol"),
+        (CLEAN.replace("split", "spilt"), "did you mean split"),
+        (CLEAN.replace("12345", "1.25E+01"), "packets: '1.25E.01' is not a whole number"),
         (CLEAN.replace("ddos", "flood"), "line 3, label: 'flood' is not one of"),
         (CLEAN.replace("10.0.0.9", "10.0.0"), "line 3, bystanders: '10.0.0'"),
     ],
@@ -59,6 +69,18 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, text):
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, text)
+
+
+def test_columns_of_the_users_own_are_allowed(tmp_path, caplog):
+    own = 'file,label,notes,victim_name,source,victims_seen\na,dos,"two\nlines",hub,10.0.0.1,\n'
+    assert read(tmp_path, own) == read(tmp_path, "file,label\na,dos\n")
+    assert read(tmp_path, "file,label,attackers,attacker\na,dos,,10.0.0.1\n")[0].attackers == ()
+    assert caplog.messages == []
+
+
+def test_a_near_miss_that_may_be_the_users_own_is_a_warning(tmp_path, caplog):
+    assert len(read(tmp_path, "file,label,attacker\na,dos,kali\n")) == 1
+    assert "'attacker' is not read; did you mean attackers?" in caplog.text
 
 
 @pytest.mark.parametrize(

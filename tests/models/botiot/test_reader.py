@@ -75,6 +75,9 @@ def test_ports_are_read_in_every_spelling(records, save):
         ("bytes", "-60"),
         ("dport", "70000"),
         ("daddr", ""),
+        ("stime", "1528080012250"),
+        ("proto", "tpc"),
+        ("proto", "3"),
         ("category", "Flood"),
     ],
 )
@@ -84,6 +87,11 @@ def test_a_bad_cell_is_named_by_line_and_column(records, save, monkeypatch, colu
     table.loc[24, column] = cell
     with pytest.raises(InputError, match=f"line 26: {column} is '?{cell or 'empty'}"):
         read(save(table))
+
+
+def test_times_that_a_spreadsheet_rounded_are_refused(records, save):
+    with pytest.raises(InputError, match=r"stime is rounded \(1.53E\+09\)"):
+        read(save(records[:5].assign(stime="1.53E+09")))
 
 
 def test_records_come_in_bounded_chunks(records, save, monkeypatch):
