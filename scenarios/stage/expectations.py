@@ -15,15 +15,23 @@ class Check(NamedTuple):
 Expectation = Callable[[Outcome], Check]
 
 
-def _share(expected: str, part: int, whole: int, least: float) -> Check:
-    measured = f"{part:,} of {whole:,}" + (f" ({part / whole:.1%})" if whole else "")
-    return Check(f"at least {least:.1%} of {expected}", measured, 0 < whole * least <= part)
+def _share(expected: str, part: int, whole: int, least: float, *, if_none: bool) -> Check:
+    """Check that `part` is enough of `whole`. `if_none` is the result if nothing was sent."""
+    expected = f"at least {least:.1%} of {expected}"
+    if not whole:
+        return Check(expected, "none were sent", if_none)
+    return Check(expected, f"{part:,} of {whole:,} ({part / whole:.1%})", whole * least <= part)
+
+
+def _ran(outcome: Outcome) -> bool:
+    """Whether any packet was sent. A run without one is broken, and must not pass."""
+    return len(outcome.attack.sent) + len(outcome.benign.sent) > 0
 
 
 def attack_stopped(least: float) -> Expectation:
     def check(outcome: Outcome) -> Check:
         sent, delivered = len(outcome.attack.sent), len(outcome.attack.delivered)
-        return _share("attack packets are stopped", sent - delivered, sent, least)
+        return _share("attack packets are stopped", sent - delivered, sent, least, if_none=False)
 
     return check
 
@@ -31,7 +39,7 @@ def attack_stopped(least: float) -> Expectation:
 def benign_delivered(least: float = 0.999) -> Expectation:
     def check(outcome: Outcome) -> Check:
         sent, delivered = len(outcome.benign.sent), len(outcome.benign.delivered)
-        return _share("benign packets arrive", delivered, sent, least)
+        return _share("benign packets arrive", delivered, sent, least, if_none=_ran(outcome))
 
     return check
 
@@ -39,7 +47,8 @@ def benign_delivered(least: float = 0.999) -> Expectation:
 def requests_answered(least: float = 1.0) -> Expectation:
     def check(outcome: Outcome) -> Check:
         answered = sum(request.answered for request in outcome.requests)
-        return _share("clients' requests are answered", answered, len(outcome.requests), least)
+        expected, sent = "clients' requests are answered", len(outcome.requests)
+        return _share(expected, answered, sent, least, if_none=_ran(outcome))
 
     return check
 

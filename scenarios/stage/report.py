@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from detector.files import write_text
 from scenarios.stage.expectations import Check
 from scenarios.stage.outcome import Outcome
 
@@ -84,6 +85,6 @@ def write(stem: Path, story: str, outcome: Outcome, checks: Sequence[Check]) -> 
     facts = summary(stem.name, story, outcome, checks)
     pages = Environment(loader=PackageLoader("scenarios.stage", "."), autoescape=True)
     stem.parent.mkdir(parents=True, exist_ok=True)
-    stem.with_suffix(".json").write_text(json.dumps(facts, indent=1) + "\n", "utf-8")
-    stem.with_suffix(".html").write_text(pages.get_template("report.html").render(facts), "utf-8")
+    write_text(stem.with_name(f"{stem.name}.json"), json.dumps(facts, indent=1) + "\n")
+    write_text(stem.with_name(f"{stem.name}.html"), pages.get_template("report.html").render(facts))
     print(f"The report is in {stem}.html and {stem}.json")

@@ -39,6 +39,12 @@ def test_each_expectation_fails_for_its_own_cause():
     assert len(failures(outcome(requests=[Attempt(0, True), Attempt(1, False)]))) == 1
 
 
+def test_an_attack_alone_loses_no_benign_packet_and_no_answer():
+    alone = outcome(benign=NOTHING, requests=[])
+    assert failures(alone) == []
+    assert expect.benign_delivered()(alone).measured == "none were sent"
+
+
 def test_a_run_without_traffic_does_not_pass():
     assert len(failures(outcome(attack=NOTHING, benign=NOTHING, requests=[]))) == 3
 
