@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -100,8 +101,12 @@ def read_config(path: Path) -> Config:
         raise InputError(
             f"{path} is not TOML: {error}. Text goes in quotes, and a comment starts with #"
         ) from error
+    except RecursionError as error:
+        raise InputError(f"{path}: its lists or tables are nested too deeply") from error
     except ValidationError as error:
         raise InputError(f"{path}: {describe(error, Config)}") from error
+    except ValueError as error:  # such as a number with more digits than Python converts
+        raise InputError(f"{path}: {error}") from error
 
 
 def describe(error: ValidationError, model: type[BaseModel]) -> str:
@@ -135,6 +140,8 @@ def _normalised(value: Any, key: str, path: Path) -> Any:
     if isinstance(value, dict):
         table = {}
         for spelling, item in value.items():
+            if not spelling.isprintable():
+                raise InputError(f"{path}: {spelling!r:.60}: unknown key")
             if (name := spelling.lower().replace("-", "_")) in table:
                 raise InputError(f"{path}: {name} is given twice")
             table[name] = _normalised(item, name, path)
@@ -142,5 +149,8 @@ def _normalised(value: Any, key: str, path: Path) -> Any:
     if isinstance(value, list):
         return [_normalised(item, key, path) for item in value]
     if isinstance(value, str) and key in PATH_KEYS:
+        if control := re.search(r"[\0-\x1f]", value):
+            name = "a NUL" if control[0] == "\0" else "a control"
+            raise InputError(f"{path}: {key}: the path has {name} character (found {value!r:.60})")
         return path.absolute().parent / os.path.expanduser(value)  # noqa: PTH111
     return value.strip().lower() if isinstance(value, str) and key in WORD_KEYS else value

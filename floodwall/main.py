@@ -1,7 +1,9 @@
 """The `floodwall` command: finds its subcommands, and turns bad input into one line."""
 
 import importlib
+import os
 import pkgutil
+import sys
 from typing import Any
 
 import click
@@ -35,15 +37,30 @@ class Commands(click.Group):
         except InputError as error:
             raise Refusal(str(error)) from error
         except OSError as error:
-            if error.filename is None:
-                raise
-            raise Refusal(f"{error.filename}: {error.strerror}") from error
+            if isinstance(error, BrokenPipeError):
+                raise  # Click ends quietly, as a command before `head` should
+            name = error.filename or _abandon_failed_output()
+            cause = error.strerror or str(error)
+            raise Refusal(f"{name}: {cause}" if name else cause) from error
         except ModuleNotFoundError as error:
             if not (extra := EXTRAS.get(str(error.name))):
                 raise
             raise Refusal(
                 f"this command needs {error.name}: run `pip install '.[{extra}]'` in the checkout"
             ) from error
+
+
+def _abandon_failed_output() -> str | None:
+    """If standard output cannot be written, discard what it holds and return its name.
+
+    Python would otherwise try again at exit, and report the failure a second time.
+    """
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return "standard output"
+    return None
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

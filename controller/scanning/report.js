@@ -1,16 +1,24 @@
 // One capture of the scan report.
 
 function showCapture(capture) {
-  const { samples, incidents, packets, stopped_packets: stopped } = capture;
+  const title = html("h2", { class: "wide" }, capture.file);
+  const fault = (tone, text) => html("p", { class: `card wide fault ${tone}` }, text);
+  if (capture.error) {
+    document.body.append(html("main", {}, title, fault("red", `Not scanned: ${capture.error}`)));
+    return;
+  }
+  const { samples, incidents, warnings, packets, stopped_packets: stopped } = capture;
   const [plot, list] = [html("div", { class: "plot" }), html("div", { class: "scroll" })];
   const panel = html("section", { class: "card" });
   const ruled = incidents.filter((incident) => incident.enforced);
+  const calm = warnings.length ? "amber" : "green";
   document.body.append(html("main", {},
-    html("h2", { class: "wide" }, capture.file),
+    title,
+    warnings.map((warning) => fault("amber", `Warning: ${warning}`)),
     html("section", { class: "tiles wide" },
-      tile("Incidents", whole(incidents.length), `${whole(ruled.length)} with a rule`, incidents.length ? "red" : "green"),
+      tile("Incidents", whole(incidents.length), `${whole(ruled.length)} with a rule`, incidents.length ? "red" : calm),
       tile("Packets", whole(packets), `${whole(capture.ip_packets)} of them IP`),
-      tile("Stopped", whole(stopped), `${percent(stopped / (packets || 1))} of all packets`),
+      tile("Would be stopped", whole(stopped), `${percent(stopped / (packets || 1))} of all packets`),
       tile("Flows", whole(capture.flows), `${whole(capture.mutated_flows)} mutated`)),
     samples.length > 1 && html("section", { class: "card wide" },
       html("header", {},

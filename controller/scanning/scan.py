@@ -18,6 +18,7 @@ from detector.capture.batch import Batch
 from detector.capture.reader import read_batches
 from detector.capture.writer import CaptureWriter
 from detector.engine import Capacity
+from detector.files import replacing
 
 
 class Result(BaseModel):
@@ -28,6 +29,7 @@ class Result(BaseModel):
     mutated_flows: int
     stopped_packets: int
     incidents: list[IncidentView]
+    warnings: list[str]  # what was not read, and why
 
 
 def scan(
@@ -41,11 +43,13 @@ def scan(
     on_progress: Callable[[int], object] | None = None,
 ) -> Result:
     """With a `profile`, which is for the report, the incidents come with their images."""
-    batches, capacity = _sized(read_batches(file, on_progress))
+    warnings: list[str] = []
+    batches, capacity = _sized(read_batches(file, on_progress, warnings.append))
     simulation = Simulation(bundle, settings, keep_flows=bool(flow_table), capacity=capacity)
     stopped = 0
     with ExitStack() as outputs:
-        writer = outputs.enter_context(CaptureWriter(passed_path)) if passed_path else None
+        draft = outputs.enter_context(replacing(passed_path)) if passed_path else None
+        writer = outputs.enter_context(CaptureWriter(draft)) if draft else None
         for batch in batches:
             passed = simulation.feed(batch.packets)
             stopped += len(passed) - int(np.count_nonzero(passed))
@@ -74,6 +78,7 @@ def scan(
         mutated_flows=counters["mutated_flows"],
         stopped_packets=stopped,
         incidents=incidents,
+        warnings=warnings,
     )
 
 

@@ -18,6 +18,7 @@ from detector.capture import records
 from detector.capture.batch import Batch
 from detector.capture.decode import LINK_TYPES, Bytes, Integers, decode
 from detector.capture.records import LENGTH, LINK_TYPE, SECOND, START, TIME, WIRE_LENGTH
+from detector.capture.unread import Unread
 from detector.errors import InputError
 from detector.packets import Packets, blank
 
@@ -40,12 +41,14 @@ log = logging.getLogger(__name__)
 
 
 def read_batches(
-    path: Location, on_progress: Callable[[int], object] | None = None
+    path: Location,
+    on_progress: Callable[[int], object] | None = None,
+    on_warning: Callable[[str], object] = log.warning,
 ) -> Iterator[Batch]:
     """The capture's packets in file order, in batches that are never empty; "-" is standard input.
 
     `on_progress` is told how many bytes of the file have been read. A cut-off or damaged capture
-    gives the packets before the fault, and logs a warning.
+    gives the packets before the fault. At the end, `on_warning` is told of all that was not read.
     """
     piped = str(path) == "-"
     name = "standard input" if piped else str(path)
@@ -56,19 +59,24 @@ def read_batches(
     ):
         source = _Source(gzip.GzipFile(fileobj=file) if file.peek(1)[:1] == b"\x1f" else file)
         container = _open_container(source, name)
-        count = 0
+        count, unread = 0, Unread()
         for found in container.walk():
             count += found.shape[1]
-            yield _batch(source.data, found, container.nanoseconds)
+            batch = _batch(source.data, found, container.nanoseconds)
+            unread.add(batch)
+            yield batch
             if on_progress and file.seekable():
                 on_progress(file.tell())
 
     if unknown := container.link_types - LINK_TYPES:
         if unknown == container.link_types:
             raise _unsupported(name, min(unknown))
-        log.warning("%s: packets of %s are counted, but not read", name, _link_name(min(unknown)))
+        links = " and ".join(map(_link_name, sorted(unknown)))
+        on_warning(f"{name}: packets of {links} are counted, but not read")
+    for cause in unread.causes():
+        on_warning(f"{name}: {cause}")
     if fault := source.fault or ("cut off" if source.at < len(source.data) else None):
-        log.warning("%s is %s; read the %d packets before that", name, fault, count)
+        on_warning(f"{name} is {fault}; read the {count} packets before that")
 
 
 def read_packets(path: Location) -> Packets:

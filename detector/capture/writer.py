@@ -21,6 +21,8 @@ from detector.capture.reader import (
     Location,
     read_batches,
 )
+from detector.errors import InputError
+from detector.files import create
 from detector.packets import Packets
 
 SNAP_LENGTH = 262_144
@@ -31,7 +33,7 @@ class CaptureWriter:
 
     def __init__(self, path: Location) -> None:
         self._path = Path(path)
-        self._file = self._path.open("wb")
+        self._file = create(self._path)
         self._pcap_format: tuple[int, bool] | None = None
         self._interfaces: list[int] | None = None  # the link types of a pcapng
 
@@ -75,14 +77,16 @@ class CaptureWriter:
         self._file.write(_lay_out(batch, chosen, header, 16 + lengths).data)
 
     def _turn_to_pcapng(self) -> None:
+        if not self._path.is_file():
+            raise InputError(f"{self._path}: mixed link types or clocks need a regular file")
         self._file.close()
         self._interfaces = []
         with TemporaryDirectory(dir=self._path.parent) as folder:
             so_far = self._path.rename(Path(folder, "so-far.pcap"))
-            self._file = self._path.open("wb")
+            self._file = create(self._path)
             section = records.SECTION, 28, BYTE_ORDER_MAGIC, 1, 0, -1, 28
             self._file.write(struct.pack("<IIIHHqI", *section))
-            for batch in read_batches(so_far):
+            for batch in read_batches(so_far, on_warning=lambda _: None):
                 self._write_pcapng(batch, slice(None))
 
     def _write_pcapng(self, batch: Batch, chosen: Any) -> None:

@@ -4,6 +4,7 @@ import click
 
 from detector.errors import InputError
 from floodwall.options import out_option, seed_option
+from floodwall.warning_lines import show_warnings
 
 PATH = click.Path(path_type=Path)
 
@@ -49,6 +50,7 @@ def command(
     from models.labels import read_labels
     from models.report import Report
 
+    show_warnings()
     config = read_config(config_path) if config_path else Config()
     bundle = Bundle.load(bundle_path or config.bundle)
     bundle.check()

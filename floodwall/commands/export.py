@@ -5,7 +5,9 @@ from pathlib import Path
 import click
 
 from detector.errors import InputError
+from detector.files import naming, replacing
 from floodwall.options import seed_option
+from floodwall.warning_lines import show_warnings
 
 
 @click.command()
@@ -26,5 +28,7 @@ def command(labels: Path, out: Path, distortions: int, seed: int) -> None:
 
     if out.suffix.lower() != ".npz":
         raise InputError(f"{out}: the output's name must end in .npz")
-    flows, windows = write_arrays(read_labels(labels), out, distortions, seed)
+    show_warnings()
+    with replacing(out) as draft, naming(draft):
+        flows, windows = write_arrays(read_labels(labels), draft, distortions, seed)
     click.echo(f"{out}: {flows:,} flow images and {windows:,} windows")

@@ -6,7 +6,10 @@ from typing import Any
 
 import click
 
+from detector.errors import InputError
+from detector.files import replacing
 from floodwall.options import seed_option
+from floodwall.warning_lines import show_warnings
 
 MILLISECONDS = click.FloatRange(0, 3_600_000)
 BYTES = click.IntRange(68, 65_535)
@@ -78,5 +81,9 @@ def command(
     parameters = Parameters(**{name: value for name, value in given.items() if value})
     pick = Labelled(source, "dos", attackers=senders).attack_mask
     rng = np.random.default_rng(seed)
-    changed, total = mutate_capture(source, target, mutation, parameters, rng, pick)
+    if target.exists() and target.samefile(source):
+        raise InputError(f"{target} is the input; name another file")
+    show_warnings()
+    with replacing(target) as draft:
+        changed, total = mutate_capture(source, draft, mutation, parameters, rng, pick)
     click.echo(f"{target}: {MUTATIONS[mutation].name} changed {changed:,} of {total:,} packets")

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from floodwall.commands.scenario import POSITIVE, TRACE, replay_options
+from floodwall.warning_lines import show_warnings
 
 
 @click.command()
@@ -30,6 +31,7 @@ def command(
     from scenarios.stage.scenario import Scenario
     from topologies.networks import Star
 
+    show_warnings()
     scenario = Scenario(f"A replay of {', '.join(path.name for path in traces)}.", Star, [])
     timing = Timing(seconds, speed, longest_gap, busiest)
     out.mkdir(parents=True, exist_ok=True)

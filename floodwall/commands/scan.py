@@ -1,6 +1,6 @@
 import gc
+import io
 import json
-import logging
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 import click
 
 from detector.errors import InputError
+from detector.files import whole_file, write_text
+from floodwall.warning_lines import show_warnings
 
 if TYPE_CHECKING:
     from controller.scanning.scan import Result
@@ -48,12 +50,13 @@ def command(
     from controller.config import Config, read_config
     from controller.scanning.flow_table import FlowTable
     from controller.scanning.profile import Profile
+    from controller.scanning.report import Scanned, Unreadable, render_report
     from controller.scanning.scan import scan
     from detector.bundle import Bundle
 
     gc.freeze()
     gc.enable()
-    logging.basicConfig(format="Warning: %(message)s")
+    show_warnings()
     config = read_config(config_path) if config_path else Config()
     bundle = Bundle.load(bundle_path or config.bundle)
     if bundle_path or config.bundle:
@@ -64,11 +67,12 @@ def command(
             raise InputError(f"{report} is named like a capture: give the report a name of its own")
     _make_room([path for path in (*passed_paths, flows, html) if path], captures)
 
-    reported, unreadable = [], False
+    reported: list[Scanned | Unreadable] = []
     with ExitStack() as outputs:
         flow_table = None
         if flows:
-            table_file = flows.open("w", encoding="utf-8", errors="surrogateescape", newline="")
+            file = outputs.enter_context(whole_file(flows))
+            table_file = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="")
             flow_table = FlowTable(outputs.enter_context(table_file), bundle.manifest.devices)
         for capture, passed_path in zip(captures, passed_paths, strict=True):
             profile = Profile() if html else None
@@ -84,23 +88,25 @@ def command(
                         on_progress=on_progress,
                     )
             except (InputError, OSError) as error:
-                click.echo(f"Error: {_cause(error, capture)}", err=True)
-                unreadable = True
+                if isinstance(error, OSError) and Path(error.filename or capture) != Path(capture):
+                    raise  # an output's fault, which the next capture would meet too
+                reported.append(Unreadable(capture, cause := _cause(error, capture)))
+                click.echo(f"Error: {cause}", err=True)
                 continue
+            for warning in result.warnings:
+                click.echo(f"Warning: {warning}", err=True)
             (_print_json if as_json else _print_summary)(result)
             if profile:
-                reported.append((result, profile))
+                reported.append(Scanned(result, profile))
     if html:
-        from controller.scanning.report import render_report
-
-        html.write_text(render_report(reported), encoding="utf-8")
-    if unreadable:
+        write_text(html, render_report(reported))
+    if any(isinstance(each, Unreadable) for each in reported):
         raise SystemExit(2)
 
 
 def _cause(error: Exception, capture: str) -> str:
     if isinstance(error, OSError):
-        return f"{error.filename or capture}: {error.strerror}"
+        return f"{capture}: {error.strerror}"
     return str(error)
 
 
@@ -139,8 +145,14 @@ def _print_summary(result: "Result") -> None:
         f"{result.packets:,} packets ({result.ip_packets:,} IP) in {result.flows:,} flows "
         f"({result.mutated_flows:,} mutated)"
     )
+    if not sys.stdout.isatty():  # a saved summary is read without standard error beside it
+        for warning in result.warnings:
+            click.echo(f"Warning: {warning.encode(errors='replace').decode()}")
     if not (count := len(result.incidents)):
-        click.secho("No incidents.\n", fg="green")
+        if result.warnings:
+            click.secho("Not all was read. What was read holds no incident.\n", fg="yellow")
+        else:
+            click.secho("No incidents.\n", fg="green")
         return
     click.secho(
         f"{count:,} incident{'s' * (count > 1)}; rules would stop {result.stopped_packets:,} "

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from floodwall.options import out_option
+from floodwall.warning_lines import show_warnings
 
 TRACE = click.Path(exists=True, dir_okay=False, path_type=Path)
 POSITIVE = click.FloatRange(0, 1e6, min_open=True)
@@ -62,6 +63,7 @@ def command(
     from scenarios.replay.timing import Timing
     from scenarios.stage.scenario import load
 
+    show_warnings()
     scenario, stem = load(name), out / Path(name).stem.lower().replace("-", "_")
     click.echo(scenario.story)
     timing = Timing(seconds, speed, longest_gap, busiest=True)

@@ -1,11 +1,13 @@
 import gc
-import shutil
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
 from detector.errors import InputError
+from detector.files import whole_file
+from floodwall.warning_lines import show_warnings
 
 PATH = click.Path(path_type=Path)
 
@@ -48,6 +50,7 @@ def command(
     from detector.bundle import MANIFEST, Bundle
     from models.labels import Labelled, read_labels
 
+    show_warnings()
     if benign:
         rows = [Labelled(path, "benign", str(path)) for path in files]
     else:
@@ -72,8 +75,17 @@ def command(
         train_flow_networks(rows, Path(draft), seed, start_from, effort)
         train_window_network(rows, Path(draft), seed, start_from, effort, network)
         Bundle.load(draft).check()
-        (out / "window.npz").unlink(missing_ok=True)
-        out.mkdir(parents=True, exist_ok=True)
-        for file in Path(draft).iterdir():
-            shutil.copyfile(file, out / file.name)
+        _copy_bundle(Path(draft), out)
     click.echo(f'Wrote {out}. To serve it, put bundle = "{out.resolve()}" in the config.')
+
+
+def _copy_bundle(source: Path, out: Path) -> None:
+    """Replace no file of `out` until all are written, so that a full disk leaves no mixture."""
+    out.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as copies:
+        for path in source.iterdir():
+            copy = copies.enter_context(whole_file(out / path.name))
+            copy.write(path.read_bytes())
+            copy.flush()
+    if not (source / "window.npz").exists():
+        (out / "window.npz").unlink(missing_ok=True)

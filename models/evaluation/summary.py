@@ -1,5 +1,7 @@
 """Tables and plots of a table of outcomes."""
 
+import logging
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -9,6 +11,8 @@ from models.report import Report
 
 FLOODS = ("dos", "ddos")
 BLOCKABLE = (*FLOODS, "scan")
+
+log = logging.getLogger(__name__)
 
 
 def totals(outcomes: pd.DataFrame) -> dict[str, object]:
@@ -49,6 +53,8 @@ def totals(outcomes: pd.DataFrame) -> dict[str, object]:
 def write_summary(outcomes: pd.DataFrame, report: Report) -> None:
     report.table("files", "Every capture, detector and mutation", outcomes, show=False)
     first = outcomes[(outcomes.detector == outcomes.detector.iloc[0]) & (outcomes.mutation == 0)]
+    for file in first.file[(first.label != "benign") & (first.attack_packets == 0)]:
+        log.warning("%s: no packet matches its attackers, victims and protocol", file)
     notable = first[(first.label != "benign") | (first.false_rules > 0)]
     shown = {
         "File": notable.file,

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from floodwall.options import out_option
+from floodwall.warning_lines import show_warnings
 
 
 @click.command("mutated-traffic")
@@ -24,5 +25,6 @@ def command(data: Path, out: Path, quick: bool, seed: int) -> None:
     """
     from models.flows.experiment import reproduce
 
+    show_warnings()
     reproduce(data, out, quick, seed)
     click.echo(f"Tables, figures and bundles are in {out}")
