@@ -3,11 +3,11 @@
 import contextlib
 import logging
 import select
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from controller import clock
 from controller.config import Config
 from controller.defence import Defence
 from controller.kernels import load_kernels
@@ -57,7 +57,7 @@ class Runtime:
         pool.counts = self.pool.counts
         self._retired.append(self.pool)  # closed by the thread that waits on its sockets
         self.pool = pool
-        self.defence.reconfigure(loaded, config.policy, time.time())
+        self.defence.reconfigure(loaded, config.policy, clock.now())
         self.network.context.settings = config.network
         for dpid in self._datapaths.keys() - (config.network.datapaths or self._datapaths.keys()):
             self._datapaths[dpid].socket.hang_up()
@@ -66,7 +66,7 @@ class Runtime:
 
     def push(self) -> None:
         """Send the defence's changes, and whatever else is due, to the switches."""
-        now = time.time()
+        now = clock.now()
         self.network.apply(self.defence.changes(), now)
         for dpid, data in self.network.flush(now).items():
             datapath = self._datapaths[dpid]
@@ -80,7 +80,7 @@ class Runtime:
     def connected(self, datapath: Any) -> None:
         dpid, connection = datapath.id, datapath.socket
         host, port = datapath.address[:2]
-        if not self.network.connect(dpid, f"{host}:{port}", time.time()):
+        if not self.network.connect(dpid, f"{host}:{port}", clock.now()):
             connection.hang_up()
             return
         if earlier := self._datapaths.get(dpid):
@@ -105,7 +105,7 @@ class Runtime:
                 raise InputError("a worker did not start: the line above says why")
 
     def _read(self, dpid: int, packets: Packets, messages: list[bytes]) -> None:
-        if len(tapped := self.network.receive(dpid, packets, messages, time.time())):
+        if len(tapped := self.network.receive(dpid, packets, messages, clock.now())):
             self._arrived.append(tapped)
             if sum(map(len, self._arrived)) >= FULL_BATCH:
                 # A round of many busy switches is long, and the workers must not idle through it.
@@ -123,19 +123,19 @@ class Runtime:
 
     def _conclude(self) -> None:
         for snapshots, verdicts in self.pool.collect():
-            self.defence.conclude(snapshots, verdicts, time.time())
+            self.defence.conclude(snapshots, verdicts, clock.now())
         self.push()
 
     def _serve_packets(self) -> None:
         """One batch of what every switch has sent since the last."""
-        wait_s = min(self._tick_at - time.monotonic(), self.network.due_at - time.time())
+        wait_s = min(self._tick_at, self.network.due_at) - clock.now()
         with contextlib.suppress(hub.QueueEmpty):
             self._wake.get(timeout=max(wait_s, 0.001))
         self._observe()
-        if time.monotonic() >= self._tick_at:
-            self._tick_at = time.monotonic() + TICK_S
-            self.network.tick(time.time())
-            self.pool.submit(self.defence.tick(time.time()))
+        if clock.now() >= self._tick_at:
+            self._tick_at = clock.now() + TICK_S
+            self.network.tick(clock.now())
+            self.pool.submit(self.defence.tick(clock.now()))
         self.push()
 
     def _serve_workers(self) -> None:
@@ -143,8 +143,8 @@ class Runtime:
         self._conclude()
         while self._retired:
             self._retired.pop().close()
-        if time.monotonic() >= self._maintain_at:
-            self._maintain_at = time.monotonic() + TICK_S
+        if clock.now() >= self._maintain_at:
+            self._maintain_at = clock.now() + TICK_S
             self.pool.maintain()
 
 

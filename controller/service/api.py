@@ -1,7 +1,6 @@
 """The JSON API with its OpenAPI description, the metrics and the dashboard."""
 
 import contextlib
-import time
 from collections.abc import Callable
 from functools import wraps
 from ipaddress import ip_address
@@ -14,9 +13,10 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic import BaseModel, ValidationError
 from werkzeug.exceptions import HTTPException, NotFound
 
+from controller import clock
 from controller.config import describe
 from controller.service import guard, metrics, overview, schema
-from controller.service.core import VERSION, Service
+from controller.service.core import VERSION, NotKept, Service
 from controller.service.incidents import IncidentDetail, IncidentView
 from controller.service.tap_recording import TapRecording
 from detector.errors import InputError
@@ -41,6 +41,7 @@ def create_app(service: Service, token: str) -> OpenAPI:
     guard.protect(app, token, service.config.api.host_names)
     app.register_error_handler(HTTPException, lambda error: _problem(error.description, error.code))
     app.register_error_handler(InputError, lambda error: _problem(str(error), 409))
+    app.register_error_handler(NotKept, lambda error: _problem(str(error), 507))
     _add_api(app, service)
     _add_recording(app, service.recording)
 
@@ -99,19 +100,19 @@ def _add_api(app: OpenAPI, service: Service) -> None:
     @route("get", "traffic")
     def traffic(query: schema.Span) -> schema.TrafficView:
         """Recent packet rates, and when rules came and went"""
-        return service.traffic.since(time.time() - query.seconds)
+        return service.traffic.since(clock.now() - query.seconds)
 
     @route("get", "incidents")
     def incidents(query: schema.IncidentQuery) -> schema.IncidentPage:
         """A page of the history"""
         with contextlib.suppress(ValueError):  # IPv6 has many spellings
             query = query.model_copy(update={"address": str(ip_address(query.address or ""))})
-        return service.store.page(query)
+        return service.history.page(query)
 
     @route("get", "incidents/<int:id>")
     def incident(path: schema.ById) -> IncidentDetail:
         """An incident with its images"""
-        if detail := service.store.detail(path.id):
+        if detail := service.history.detail(path.id):
             return detail
         raise NotFound(f"there is no incident {path.id}")
 
@@ -137,13 +138,13 @@ def _add_recording(app: OpenAPI, recording: TapRecording) -> None:
     @app.post("/api/recording", security=NEEDS_TOKEN)
     def start_recording() -> dict[str, str]:
         """Start to hold what the tap sees; this lapses if the packets are not taken for 10 s"""
-        recording.start(time.time())
+        recording.start(clock.now())
         return {}
 
     @app.post("/api/recording/packets", security=NEEDS_TOKEN)
     def take_packets() -> Response:
         """Take the held headers, as a NumPy file; Floodwall-Shed counts those that did not fit"""
-        rows, shed = recording.take(time.time())
+        rows, shed = recording.take(clock.now())
         return Response(rows, 200, {"Floodwall-Shed": str(shed)}, "application/octet-stream")
 
     @app.delete("/api/recording", security=NEEDS_TOKEN)

@@ -2,19 +2,20 @@
 
 import logging
 import math
-import time
+from collections.abc import Callable
 from importlib.metadata import version
 
-from controller import framework
+from controller import clock, framework
 from controller.config import Config, current_config
 from controller.live.runtime import Runtime
 from controller.service import overview
+from controller.service.history import History
 from controller.service.incidents import IncidentView
 from controller.service.logs import format_logs
 from controller.service.manual import manual_rules
 from controller.service.recorder import Event, Recorder, updated
 from controller.service.schema import NewRule, RuleView, Status
-from controller.service.store import Store
+from controller.service.state import NOT_KEPT
 from controller.service.tap_recording import TapRecording
 from controller.service.traffic import Traffic
 from controller.service.webhook import Webhook
@@ -26,24 +27,31 @@ SHED = ("shed_windows", "shed_flows", "shed_alerts", "evicted_flows")
 log = logging.getLogger(__name__)
 
 
+class NotKept(InputError):
+    """An operator's change has taken effect, but is not in the history."""
+
+
 class Service:
-    def __init__(self, config: Config, runtime: Runtime, store: Store) -> None:
-        self.config, self.runtime, self.store = config, runtime, store
-        self.started_at = time.time()
+    def __init__(self, config: Config, runtime: Runtime, history: History) -> None:
+        self.config, self.runtime, self.history = config, runtime, history
+        self.started_at = clock.now()
         self.reload_error: str | None = None
+        self.other_faults: Callable[[], list[str]] = list
+        """What is wrong with the state folder, apart from the history."""
         self.traffic = Traffic()
         self.recording = TapRecording(runtime.defence)
         self.webhook = Webhook()
-        self.recorder = Recorder(runtime.defence, store, self.started_at)
+        self.recorder = Recorder(runtime.defence, history, self.started_at)
         self.recorder.subscribers.append(self._report)
-        self.recorder.restore_rules(self.started_at)
-        self._apply()
+        self.recorder.restore(self.started_at)
+        runtime.push()
 
     def tick(self, now: float) -> None:
         self.traffic.read(self.runtime.counters(), now)
         self.recording.tick(now)
-        with self.store.transaction:
-            self.store.prune(self.config.history, now)
+        self.recorder.tick()
+        # By the earlier of the two clocks, so that a step forwards deletes nothing.
+        self.history.prune(self.config.history, min(now, clock.to_wall(now)))
 
     def reload(self) -> None:
         """Read the config and the bundle again. If either is bad, both stay as they were."""
@@ -68,17 +76,18 @@ class Service:
             framework=framework.PACKAGE.replace("_", "-"),
             mode=runtime.defence.settings.mode,
             bundle=str(runtime.defence.bundle.path),
-            time=time.time(),
-            started_at=self.started_at,
+            time=clock.to_wall(clock.now()),
+            started_at=clock.to_wall(self.started_at),
             switches=len(runtime.network.connections),
             hosts=len(runtime.network.hosts.all()),
             rules=sum(incident.enforced for incident in incidents),
             open_incidents=sum(incident.label != "manual" for incident in incidents),
-            incidents=self.store.count(),
+            incidents=self.history.count(),
             flows=counters["live_flows"],
             stopped_packets=counters.get("packets_stopped", 0),
             shed=sum(counters.get(name, 0) for name in SHED),
             reload_error=self.reload_error,
+            state_faults=[fault for fault in (self.history.fault, *self.other_faults()) if fault],
             counters=counters,
         )
 
@@ -87,7 +96,7 @@ class Service:
 
     def block(self, request: NewRule) -> list[RuleView]:
         """All of the request's rules, or none."""
-        defence, now = self.runtime.defence, time.time()
+        defence, now = self.runtime.defence, clock.now()
         wanted = manual_rules(request, self.runtime.network, now)
         standing = sum(len(each.passes) + 1 for each in defence.incidents.values() if each.rule)
         if standing + len(wanted) > defence.settings.caps.rules:
@@ -99,8 +108,7 @@ class Service:
             defence.impose(rule.scope, rule.action, rule.reason, now, rule.until or math.inf).id
             for rule in wanted
         ]
-        if not self._apply():
-            raise InputError("the rule is in force, but could not be stored: see the log")
+        self._apply("the rule is in force")
         views = {key: self.recorder.views[key] for key in reversed(keys)}
         return overview.rules(self.runtime.network, defence, views)
 
@@ -108,17 +116,20 @@ class Service:
         """By an open incident's number, or by its rule's id in the switch."""
         for key, view in self.recorder.views.items():
             if number in (view.id, key):
-                released = self.runtime.defence.release(key, time.time())
-                self._apply()
+                released = self.runtime.defence.release(key, clock.now())
+                self._apply(f"rule {view.id} is released")
                 return updated(view, released)
         return None
 
-    def _apply(self) -> bool:
+    def _apply(self, done: str) -> None:
+        """Send an operator's change to the switches, and raise NotKept unless it is stored."""
         self.runtime.push()
-        return self.recorder.record()
+        self.recorder.record()
+        if self.history.fault:
+            raise NotKept(f"{done}, {NOT_KEPT}. {self.history.fault}")
 
     def _report(self, event: Event) -> None:
-        self.traffic.mark(event, time.time())
+        self.traffic.mark(event, clock.now())
         fields = {"event": event.kind, "incident": event.incident.model_dump()}
         level = logging.WARNING if event.kind == "opened" else logging.INFO
         log.log(level, "%s", event, extra={"fields": fields})

@@ -46,6 +46,11 @@ class Metrics(Collector):
             ("backlog", "Images that wait for a worker", service.runtime.pool.backlog),
             ("enforcing", "0 in observe mode", status.mode == "enforce"),
             ("reload_failed", "1 if the last reload was refused", bool(status.reload_error)),
+            (
+                "state_faults",
+                "State files that are damaged or unwritable",
+                len(status.state_faults),
+            ),
         ):
             yield GaugeMetricFamily(f"floodwall_{name}", meaning, value)
         shed = {name.removeprefix("shed_"): counters[name] for name in SHED}

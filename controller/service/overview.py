@@ -4,6 +4,7 @@ import math
 from heapq import nsmallest
 from typing import Literal
 
+from controller import clock
 from controller.defence import Defence
 from controller.network.core import Network
 from controller.network.hosts import Host
@@ -61,7 +62,7 @@ def hosts(network: Network, defence: Defence, limit: int) -> list[HostView]:
             address=None if host.address is None else str(host.address),
             dpid=f"{host.ingress.dpid:x}",
             port=host.ingress.port,
-            seen_at=host.seen_at,
+            seen_at=clock.to_wall(host.seen_at),
             device=guess.device if guess else None,
             device_confidence=guess.confidence if guess else None,
             role=role(host),
@@ -93,7 +94,9 @@ def rules(network: Network, defence: Defence, views: dict[int, IncidentView]) ->
                     note=placement.note if placement else "",
                     packets=incident.matched_packets,
                     peers=[str(rule.scope) for rule in incident.passes],
-                    expires_at=None if math.isinf(incident.ends_by) else incident.ends_by,
+                    expires_at=None
+                    if math.isinf(incident.ends_by)
+                    else clock.to_wall(incident.ends_by),
                 )
             )
     return found

@@ -1,24 +1,23 @@
 """Takes the policy's news of incidents to the history first, and only then to everyone else."""
 
-import logging
 import math
-import sqlite3
 from collections import Counter
 from collections.abc import Callable
 from copy import copy
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from controller import clock
 from controller.defence import Defence
 from controller.policy.incident import Incident
-from controller.policy.rulebook import MANUAL
-from controller.rules import Limit, Rule
+from controller.policy.settings import MAX_LIFETIME_S
+from controller.rules import Limit
+from controller.service.history import History
 from controller.service.incidents import Evidence, IncidentView
-from controller.service.store import ManualRule, Store
+from controller.service.store import Hold, ManualRule
 
-CHANGING = ("action", "enforced", "ended_at", "released", "failure", "matched_packets")
-
-log = logging.getLogger(__name__)
+CHANGING = ("action", "enforced", "released", "failure", "matched_packets")
+LATEST = 1e18
+"""Stands for a hold without an end, since JSON has no infinity."""
 
 
 class Event(NamedTuple):
@@ -35,86 +34,143 @@ class Event(NamedTuple):
 
 
 class Recorder:
-    def __init__(self, defence: Defence, store: Store, now: float) -> None:
+    """The policy's times are the steady clock's, and those of views and the history wall times."""
+
+    def __init__(self, defence: Defence, history: History, now: float) -> None:
         self.subscribers: list[Callable[[Event], None]] = []
         self.on_news: Callable[[], object] = lambda: None
         """Should arrange for `record` to be called once the rules have been sent."""
         self.views: dict[int, IncidentView] = {}  # of open incidents, by the policy's id
         self.opened = Counter[str]()
-        self._defence, self._store = defence, store
+        self._defence, self._history = defence, history
         self._news: list[Incident] = []
-        with store.transaction:
-            self._interrupted = store.end_open(now)
+        self._wall_lead_s = clock.wall_lead_s()
+        self._released = history.released_since(clock.to_wall(now) - MAX_LIFETIME_S)
+        """Rules that an earlier controller released, and that a switch may still hold."""
+        self._interrupted = {entry.rule_id: entry.view for entry in history.open.values()}
+        for key, view in self._interrupted.items():
+            history.update(key, _ended(view, clock.to_wall(now)))
         defence.listeners.append(self._hear)
 
-    def restore_rules(self, now: float) -> None:
-        """Under their old ids, so that the switches' own copies are replaced and not doubled."""
-        for rule_id, stored in self._store.rules().items():
-            until = stored.until or math.inf
-            rule = Rule(
-                rule_id, stored.scope, stored.action, MANUAL, until, "manual", stored.reason
-            )
-            self._defence.adopt(rule, now)
-            self._defence.incidents[rule_id].rule = replace(rule, expires_at=min(now, until))
-        self._defence.renew(now)  # installs those that are still due, and ends the others
+    def restore(self, now: float) -> None:
+        """Put the history's holds and manual rules back in force.
 
-    def record(self) -> bool:
-        """False if the history could not be written. That never silences the log."""
-        news, self._news = self._news, []
-        events, stored = [], True
-        for incident in news:
-            try:
-                with self._store.transaction:
-                    event = self._store_news(incident)
-            except sqlite3.Error as error:
-                log.error("Cannot write the history: %s", error)
-                event, stored = self._event(incident), False
-            self.views[incident.id] = event.incident
-            if incident.ended_at is not None:
-                del self.views[incident.id]
-            self.opened[incident.label] += event.kind == "opened"
-            events.append(event)
-        for event in events:
-            for subscriber in self.subscribers:
-                subscriber(event)
-        return stored
+        None gets more than its whole length, in case the wall clock is far behind after a boot.
+        """
+        defence, lapsed = self._defence, []
+        for hold in self._history.holds:
+            if (until := min(clock.from_wall(hold.until), now + defence.settings.hold_s)) > now:
+                defence.hold(hold.scope, until)
+        # The longest first, since a rule replaces a twin that ends before it.
+        rules = sorted(self._history.rules.items(), key=lambda pair: -(pair[1].until or math.inf))
+        for key, rule in rules:
+            view, ends_at = self._interrupted.get(key), rule.until or math.inf
+            length_s = ends_at - view.started_at if view else math.inf
+            until = clock.from_wall(ends_at)
+            if length_s > 0:
+                until = min(until, now + length_s)
+            if until > now:
+                # Under its old id, so that the switch's own copy is replaced and not doubled.
+                defence.impose(rule.scope, rule.action, rule.reason, now, until, key)
+            elif view:
+                lapsed.append(Event("ended", _ended(self._interrupted.pop(key), ends_at)))
+                self._history.update(key, lapsed[-1].incident)
+        self._note_rules_and_holds()
+        self._publish(lapsed + self._take_news())
+
+    def record(self) -> None:
+        """Store the news and then report it. A history that cannot be written silences nothing."""
+        if self._news:
+            self._publish(self._take_news())
+
+    def tick(self) -> None:
+        """Write what waits for the disk, and restate the stored ends if wall time has stepped."""
+        if self._wall_lead_s != clock.wall_lead_s():
+            self._note_rules_and_holds()
+        self._history.save()
 
     def _hear(self, incident: Incident) -> None:
         self._news.append(copy(incident))
         self.on_news()
 
-    def _event(self, incident: Incident) -> Event:
-        known = self.views.get(incident.id)
-        earlier = known or self._interrupted.get(incident.id)
-        if earlier is None:
-            return Event("opened", IncidentView.of(incident, incident.id))
-        view = updated(earlier, incident)
-        if incident.ended_at is not None:
-            return Event("released" if incident.released else "ended", view)
-        return Event("changed" if known else "resumed", view)
+    def _take_news(self) -> list[Event]:
+        news, self._news = self._news, []
+        events = []
+        for incident in news:
+            if incident.adopted and incident.id in self._released:
+                self._release_again(incident.id)
+            else:
+                events.append(self._note(incident))
+        if any(incident.label == "manual" or incident.released for incident in news):
+            self._note_rules_and_holds()
+        return events
 
-    def _store_news(self, incident: Incident) -> Event:
-        kind, view = self._event(incident)
-        self._interrupted.pop(incident.id, None)
-        if kind == "opened":
-            view = self._store.add(incident.id, view)
+    def _publish(self, events: list[Event]) -> None:
+        self._history.save()
+        for event in events:
+            for subscriber in self.subscribers:
+                subscriber(event)
+
+    def _release_again(self, key: int) -> None:
+        """Finish a release that had not reached its switch. The first one's hold stands."""
+        if key in self._defence.incidents:
+            holds = dict(self._defence.holds)
+            self._defence.release(key, clock.now())
+            self._defence.holds.clear()
+            self._defence.holds.update(holds)
+
+    def _note(self, incident: Incident) -> Event:
+        key, known = incident.id, self.views.get(incident.id)
+        if earlier := known or self._interrupted.pop(key, None):
+            event = Event("changed" if known else "resumed", updated(earlier, incident))
+            # Flow images can arrive after the rule.
+            evidence = Evidence.of(incident) if incident.flow_images else None
+            self._history.update(key, event.incident, evidence)
         else:
-            self._store.update(view)
-        if kind == "opened" or incident.flow_images:  # these can arrive after the rule
-            self._store.keep_evidence(view.id, Evidence.of(incident))
-        if incident.label == "manual" and incident.ended_at is not None:
-            self._store.forget_rule(incident.id)
-        elif incident.label == "manual":
-            until = None if math.isinf(incident.ends_by) else incident.ends_by
-            rule = ManualRule(incident.scope, limit_rate(incident), incident.reason, until)
-            self._store.keep_rule(incident.id, rule)
-        return Event(kind, view)
+            view = self._history.add(key, _first_view(incident), Evidence.of(incident))
+            event = Event("opened", view)
+            self.opened[incident.label] += 1
+        self.views[key] = event.incident
+        if incident.ended_at is None:
+            return event
+        return Event("released" if incident.released else "ended", self.views.pop(key))
+
+    def _note_rules_and_holds(self) -> None:
+        lead_s = self._wall_lead_s = clock.wall_lead_s()
+        self._history.holds = [
+            Hold(scope, min(until + lead_s, LATEST)) for scope, until in self._defence.holds.items()
+        ]
+        # An adopted rule is another controller's to keep: it may release it while we are away.
+        self._history.rules = {
+            key: ManualRule(
+                each.scope,
+                limit_rate(each),
+                each.reason,
+                None if math.isinf(each.ends_by) else each.ends_by + lead_s,
+            )
+            for key, each in self._defence.incidents.items()
+            if each.label == "manual" and not each.adopted
+        }
 
 
 def updated(view: IncidentView, incident: Incident) -> IncidentView:
-    """An incident taken back from a switch has lost its reason and sources, so the view's stay."""
+    """Bring a view up to date.
+
+    An incident taken back from a switch has lost its reason and sources, so the view's stay.
+    """
     names = CHANGING if incident.window_image is None else (*CHANGING, "reason")
-    return view.model_copy(update={name: getattr(incident, name) for name in names})
+    view = view.model_copy(update={name: getattr(incident, name) for name in names})
+    return view if incident.ended_at is None else _ended(view, clock.to_wall(incident.ended_at))
+
+
+def _first_view(incident: Incident) -> IncidentView:
+    times = {name: clock.to_wall(getattr(incident, name)) for name in ("started_at", "detected_at")}
+    return updated(IncidentView.of(incident, 0).model_copy(update=times), incident)
+
+
+def _ended(view: IncidentView, wall: float) -> IncidentView:
+    """The view with its end, which a step of the clock must not put before its start."""
+    return view.model_copy(update={"ended_at": max(wall, view.detected_at)})
 
 
 def limit_rate(incident: Incident) -> int | None:

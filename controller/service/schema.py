@@ -38,6 +38,7 @@ class Status(BaseModel):
     stopped_packets: int
     shed: int = Field(description="Images, alerts and flows given up under load")
     reload_error: str | None = Field(description="Why the last reload was refused")
+    state_faults: list[str] = Field(description="What is wrong with the history, token or address")
     counters: dict[str, int]
 
 

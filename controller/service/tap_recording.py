@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 
+from controller import clock
 from controller.defence import Defence
 from detector.errors import InputError
 from detector.packets import Packets, blank, join
@@ -17,7 +18,7 @@ class TapRecording:
         self._recorders = defence.recorders
         self._held: list[Packets] = []
         self._count = self._shed = 0
-        self._taken_at = 0.0
+        self._taken_at = self._wall_lead_s = 0.0
 
     @property
     def running(self) -> bool:
@@ -27,14 +28,16 @@ class TapRecording:
         if self.running:
             raise InputError("another recording is running: stop it first")
         self._held, self._count, self._shed, self._taken_at = [], 0, 0, now
+        self._wall_lead_s = clock.wall_lead_s()  # as at the start, so that a capture has no step
         self._recorders.append(self._hold)
 
     def take(self, now: float) -> tuple[bytes, int]:
         """The rows since the last call in NumPy's file format, and how many were shed so far."""
         if not self.running:
             raise InputError("no recording is running")
-        file = io.BytesIO()
-        np.save(file, join([blank(0), *self._held]))
+        file, packets = io.BytesIO(), join([blank(0), *self._held])
+        packets["time"] += self._wall_lead_s
+        np.save(file, packets)
         self._held, self._count, self._taken_at = [], 0, now
         return file.getvalue(), self._shed
 

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Mapping
 from itertools import pairwise
 
+from controller import clock
 from controller.service.recorder import Event
 from controller.service.schema import Mark, Sample, TrafficView
 
@@ -31,6 +32,8 @@ class Traffic:
                 self._marks.append(Mark(time=now, kind=kind, text=incident.scope))
 
     def since(self, start: float) -> TrafficView:
+        """The samples and marks since `start` on the steady clock, at their wall times."""
+        lead_s = clock.wall_lead_s()
         readings = [reading for reading in self._readings if reading[0] >= start - 1]
         # Switches report once a second too, so single seconds would beat against their reports.
         step = 1 + len(readings) // MAX_SAMPLES
@@ -39,10 +42,15 @@ class Traffic:
         )
         samples = [
             Sample(
-                time=end[0],
+                time=end[0] + lead_s,
                 packets=(end[1] - first[1]) / (end[0] - first[0]),
                 stopped=(end[2] - first[2]) / (end[0] - first[0]),
             )
             for first, end in spans
         ]
-        return TrafficView(samples=samples, marks=[m for m in self._marks if m.time >= start])
+        marks = [
+            mark.model_copy(update={"time": mark.time + lead_s})
+            for mark in self._marks
+            if mark.time >= start
+        ]
+        return TrafficView(samples=samples, marks=marks)

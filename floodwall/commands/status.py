@@ -28,6 +28,8 @@ def command(as_json: bool) -> None:
         click.echo(f"{name:<11}{fact.format_map(status)}")
     if status["reload_error"]:
         click.secho(f"The last reload was refused: {status['reload_error']}", fg="red")
+    for fault in status.get("state_faults", ()):  # a controller from before an upgrade has none
+        click.secho(f"Still guarding, but {fault}", fg="red")
     if not switches:
         click.echo("\nNo switch is connected.")
         return

@@ -13,9 +13,9 @@ from controller.policy.incident import Incident
 from controller.policy.settings import Label
 from controller.rules import Ingress, Scope
 from controller.service.client import Client
+from controller.service.history import BATCH, History
 from controller.service.incidents import Evidence, IncidentView
 from controller.service.state import State
-from controller.service.store import Store
 from detector.bundle import WINDOW_SHAPE
 from scenarios.bench.load import Rig, connect, started
 from scenarios.bench.programs import floodwall
@@ -45,7 +45,7 @@ REFRESH = "refresh().then(() => arguments[0](document.body.offsetHeight))"  # wh
 def waits_ms(incidents: int, hosts: int, tries: int) -> dict[str, dict[str, float]]:
     """For each kind of wait, the median time of each of its cases."""
     with started() as manager:
-        _write_history(Store(State(manager.state).history), incidents)
+        _write_history(History(State(manager.state).history), incidents)
         rig, client = connect(manager, 1 + hosts // 100, hosts), Client()
         for number in range(incidents // OPEN_EVERY):
             rule = {"src": str(FORGED[4][number]), "dpid": "1", "port": FIRST_EDGE}
@@ -83,7 +83,7 @@ def _median_ms(rig: Rig, tries: int, action: Callable[[], object]) -> float:
     return median(times_ms)
 
 
-def _write_history(store: Store, count: int) -> None:
+def _write_history(history: History, count: int) -> None:
     now, image = time.time(), np.random.default_rng(0).integers(256, size=WINDOW_SHAPE, dtype="u1")
     for number in range(count):
         scope = Scope(Ingress(1, 4), FORGED[4][number % 50_000], LAN[4][number % 250])
@@ -91,6 +91,7 @@ def _write_history(store: Store, count: int) -> None:
         incident = Incident(number, label, "drop", scope, now, now, REASON, window_image=image)
         incident.sources = (FORGED[4][number % 50_000],)
         incident.ended_at = now if number < count - count // OPEN_EVERY else None
-        with store.transaction:
-            view = store.add(number, IncidentView.of(incident, 0))
-            store.keep_evidence(view.id, Evidence.of(incident))
+        history.add(number, IncidentView.of(incident, 0), Evidence.of(incident))
+        if number % BATCH == 0:
+            history.save()
+    history.save()

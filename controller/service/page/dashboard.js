@@ -143,7 +143,9 @@ async function refresh() {
     const id = view.selected ?? page.incidents[0]?.id;
     const detail = id && await get(`incidents/${id}`).catch(() => { view.selected = null; });
     if (turn !== view.refreshes) return;
-    notify(view.complaint || (status.reload_error && `The last reload was refused: ${status.reload_error}`));
+    const refusal = status.reload_error && `The last reload was refused: ${status.reload_error}`;
+    const faults = status.state_faults.map((fault) => `Still guarding, but ${fault}`);
+    notify([view.complaint, refusal, ...faults].filter(Boolean).join("\n"));
     showStatus(status, traffic);
     show(byId("traffic"), trafficChart(traffic, status.time - seconds, status.time, byId("traffic")));
     showRules(rules, status.time);

@@ -1,18 +1,18 @@
 """The service over the real defence and network, with a mock switch and staged verdicts."""
 
-import time
 from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
 
+from controller import clock
 from controller.config import Config
 from controller.defence import Defence
 from controller.network.core import Network
 from controller.rules import Ingress
 from controller.service.api import create_app
 from controller.service.core import Service
-from controller.service.store import Store
+from controller.service.history import History
 from detector.bundle import CLASSES, WINDOW_VERDICT, Bundle
 from detector.packets import IPV4, SYN, TCP, blank, to_halves
 from tests.controller.network.mock_switch import MockSwitch
@@ -37,10 +37,10 @@ class Desk(Rig):
 
     def restart(self):
         """Nothing of the old controller is closed, as after a kill."""
-        self.now, self.tapped = max(self.now, time.time() - 1), 0
+        self.now, self.tapped = max(self.now, clock.now() - 1), 0
         self.defence = Defence(Bundle.load(), self.config.policy)
         self.network = Network(self.config.network, self.defence)
-        self.service = Service(self.config, self, Store(self.history))
+        self.service = Service(self.config, self, History(self.history))
         self.http = create_app(self.service, TOKEN).test_client()
         self.connect(1)
 

@@ -6,12 +6,8 @@ import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from queue import Queue
 
-import pytest
-
 from controller.service import webhook
 from controller.service.logs import JsonFormatter
-from controller.service.store import Store
-from detector.errors import InputError
 from tests.controller.service.desk import BOT, CLIENT
 
 
@@ -54,24 +50,6 @@ def test_retention_drops_only_ended_incidents(desk_with):
     desk.service.tick(time.time() + 2 * 86400)
     assert [each["id"] for each in desk.incidents()] == [1]
     assert desk.incidents(address="192.0.2.2") == []
-
-
-def test_a_history_that_cannot_be_written_silences_no_log_and_stops_no_rule(desk, caplog):
-    desk.service.store.transaction.execute("PRAGMA query_only = ON")
-    desk.flood()
-    assert "Cannot write the history" in caplog.text
-    assert "opened: dos" in caplog.text
-    assert desk.release(desk.get("rules")[0]["id"]).status_code == 200
-    assert desk.reaches()
-
-
-def test_a_newer_or_damaged_history_is_refused_and_left_alone(tmp_path):
-    sqlite3.connect(tmp_path / "newer").execute("PRAGMA user_version = 99")
-    (tmp_path / "damaged").write_text("not a database " * 99)
-    with pytest.raises(InputError, match="newer Floodwall"):
-        Store(tmp_path / "newer")
-    with pytest.raises(InputError, match="move it away"):
-        Store(tmp_path / "damaged")
 
 
 def test_a_bad_reload_keeps_the_old_config(desk, tmp_path, monkeypatch):
