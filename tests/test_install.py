@@ -1,10 +1,11 @@
-"""What a user gets from plain pip, in a new environment outside the checkout."""
+"""What a user gets from an install in a new environment, outside the checkout."""
 
 import json
 import os
 import subprocess
 import sys
 import urllib.request
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -20,8 +21,9 @@ CHECKOUT = Path(__file__).parents[1]
 pytestmark = [pytest.mark.long, pytest.mark.lab, pytest.mark.timeout(1200)]
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_floodwall_scans_runs_and_blocks_a_flood(source, tmp_path, monkeypatch):
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs a program of a new, empty environment."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PYTHONPATH", raising=False)
     subprocess.run([sys.executable, "-m", "venv", "env"], check=True)
@@ -32,11 +34,26 @@ def test_an_installed_floodwall_scans_runs_and_blocks_a_flood(source, tmp_path, 
         assert result.returncode == 0 or not check, result.stdout + result.stderr
         return result
 
+    return run
+
+
+def install_lowest(run, *requirements):
+    """Install the lowest version that each of our own requirements allows."""
+    run("pip", "install", "uv")
+    options = ("--no-config", "--python", "env/bin/python", "--resolution", "lowest-direct")
+    run("uv", "pip", "install", *options, "-r", CHECKOUT / "pyproject.toml", *requirements)
+    run("pip", "install", "--no-deps", CHECKOUT)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git", "lowest versions"])
+def test_an_installed_floodwall_scans_runs_and_blocks_a_flood(source, run, tmp_path):
     if source == "wheel":
         run("pip", "wheel", "--no-deps", CHECKOUT)
         run("pip", "install", *tmp_path.glob("floodwall-*.whl"))
-    else:
+    elif source == "git":
         run("pip", "install", f"git+{CHECKOUT.as_uri()}")
+    else:
+        install_lowest(run)
     assert "tensorflow" not in run("pip", "list").stdout
 
     write_packets("flood.pcap", Flood("syn", 2000, 2000).packets(local(1), local(2)))
@@ -57,3 +74,11 @@ def test_an_installed_floodwall_scans_runs_and_blocks_a_flood(source, tmp_path, 
 
     assert serve() == ("os-ken", 200)
     run("floodwall", "scenario", "forged_flood")
+
+
+def test_the_lowest_versions_of_the_extras_train_and_export(run):
+    test_tools = (f"{name}=={version(name)}" for name in ("hypothesis", "pytest", "pytest-timeout"))
+    install_lowest(run, "--all-extras", *test_tools)
+    chosen = "fine_tuning or quick_run or exports_to_a_bundle"
+    report = run("pytest", "-m", "not long", "-k", chosen, CHECKOUT / "tests/models")
+    assert " passed" in report.stdout
