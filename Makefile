@@ -4,7 +4,7 @@ UV := $(or $(shell command -v uv),.uv/bin/uv)
 
 LAB_PACKAGES := mininet openvswitch-switch ethtool iproute2 iputils-ping procps
 TEST_PACKAGES := apache2-utils chromium chromium-driver curl dnsmasq-base hping3 iperf3 mosquitto \
-	mosquitto-clients nftables nginx-light nmap openssl slowhttptest tshark
+	mosquitto-clients nftables nginx-light nmap openssl slowhttptest strace tshark
 
 .PHONY: setup demo test test-long lint test-tools bundle constraints
 
@@ -40,10 +40,11 @@ constraints: | $(UV)
 	$(UV) pip compile --quiet pyproject.toml --all-extras --group ryu --group dev --universal \
 		--python-version 3.11 --no-header --no-annotate -o constraints.txt
 
-.venv/installed: pyproject.toml constraints.txt | $(UV)
+.venv/installed: pyproject.toml constraints.txt scripts/quiet-managers.pth | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
 	$(UV) pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt \
 		-e '.[train,bench]' --group ryu --group dev
+	cp scripts/quiet-managers.pth .venv/lib/python3*/site-packages/
 	$(BIN)/python -m controller.kernels
 	touch $@
 
