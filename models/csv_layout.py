@@ -33,8 +33,11 @@ def open_text(path: Path) -> TextIO:
     return path.open(encoding="utf-8-sig", errors="replace", newline="")
 
 
-def find_layout(path: Path, required: Collection[str]) -> Layout:
-    """The first line that names every required column. Raises InputError if there is none."""
+def find_layout(path: Path, required: Collection[str], known: Collection[str]) -> Layout:
+    """The first line that names every required column. Raises InputError if there is none.
+
+    A column that is `known` is never taken for a misspelling of another.
+    """
     wanted = [column_name(name) for name in required]
     missing = wanted
     names: set[str] = set()
@@ -51,7 +54,7 @@ def find_layout(path: Path, required: Collection[str]) -> Layout:
                     return Layout(separator, number, columns)
                 missing = min(missing, lacks, key=len)
                 if number == 1 or len(lacks) < len(wanted):
-                    names.update(name for name in columns if name not in wanted)
+                    names.update(name for name in columns if name not in (*wanted, *known))
     near = [(found, name) for name in missing for found in near_misses(name, names)]
     hint = f"; is {near[0][0]!r} meant to be {near[0][1]}?" if near else ""
     raise InputError(f"{path}: the header row has no column named {', '.join(missing)}{hint}")
@@ -62,9 +65,11 @@ def near_misses(name: str, columns: Collection[str]) -> list[str]:
     return difflib.get_close_matches(name, sorted(columns), cutoff=0.75)
 
 
-def read_rows(path: Path, required: Collection[str]) -> Iterator[tuple[int, dict[str, str]]]:
+def read_rows(
+    path: Path, required: Collection[str], known: Collection[str]
+) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row's line number and trimmed cells by column. Skips blank rows and repeated headers."""
-    layout = find_layout(path, required)
+    layout = find_layout(path, required, known)
     named = [name for name in layout.columns if name]
     if twice := {name for name in named if named.count(name) > 1}:
         raise InputError(f"{path}: the column {min(twice)} appears twice")

@@ -68,7 +68,7 @@ class Labelled:
 def read_labels(path: Path) -> list[Labelled]:
     """The rows of a labels file, or of the labels.csv in a folder."""
     path = path / "labels.csv" if path.is_dir() else path
-    table = dict(read_rows(path, required=("file", "label")))
+    table = dict(read_rows(path, required=("file", "label"), known=_PARSERS))
     _check_other_columns(path, list(table.values()))
     rows = []
     for line, cells in table.items():

@@ -35,12 +35,13 @@ PROTOCOLS = (
 EXPECTED = {
     "category": f"one of {', '.join(CATEGORIES)}",
     "proto": f"a protocol as Argus names it: {', '.join(PROTOCOLS[:7])}, …",
+    "state": "a state as Argus names it, such as CON or RST",
 }
 # Each text column with the spelling that the data set uses for it.
 SPELLINGS: dict[str, Callable[[str], str | None]] = {
     "category": lambda text: {name.lower(): name for name in CATEGORIES}.get(text.lower()),
     "subcategory": str.lower,
-    "state": str.upper,
+    "state": lambda text: text.upper() if re.fullmatch(r"\w+", text, re.ASCII) else None,
     "proto": lambda text: text.lower() if text.lower() in PROTOCOLS else None,
     "saddr": str.lower,
     "daddr": str.lower,
@@ -70,7 +71,7 @@ def _layout(path: Path, columns: Sequence[str]) -> Layout:
         cells = first.split(separator)
         if len(cells) == len(OFFICIAL_COLUMNS) and cells[0].strip('" ').isdigit():
             return Layout(separator, 0, OFFICIAL_COLUMNS)
-    layout = find_layout(path, columns)
+    layout = find_layout(path, columns, OFFICIAL_COLUMNS)
     if twice := [name for name in columns if layout.columns.count(name) > 1]:
         raise InputError(f"{path}: the column {twice[0]} appears twice")
     return layout
@@ -128,7 +129,7 @@ def _parse(cells: pd.Series, path: Path, layout: Layout) -> pd.Series:
             expected = "seconds since 1970, not milliseconds or a date"
     if values.hasnans:
         line = values.isna().idxmax()
-        found = "empty" if pd.isna(cells[line]) else f"'{cells[line]}'"
+        found = "empty" if pd.isna(cells[line]) else repr(str(cells[line]))
         raise InputError(f"{path}, line {line}: {name} is {found}, and must be {expected}")
     return values
 

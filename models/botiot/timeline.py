@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from detector.errors import InputError
+from detector.files import naming
 from models.botiot.reader import CATEGORIES, read_records
 
 # The paper does not name its 16 features; these are the columns that are numbers on every row.
@@ -53,7 +54,8 @@ def sort_by_time(paths: Sequence[Path], scratch: Path) -> Timeline:
         records = _pack(chunk[chunk["category"] != "Theft"])
         counts.append(pd.DataFrame(records[["category", "run"]]).value_counts())
         for minute, rows in groups((records["stime"] // 60).astype(np.int64)):
-            with minutes.setdefault(minute, scratch / f"{minute}.records").open("ab") as file:
+            path = minutes.setdefault(minute, scratch / f"{minute}.records")
+            with naming(path), path.open("ab") as file:
                 file.write(records[rows].tobytes())  # `tofile` would hide why a write failed
     if not minutes:
         raise InputError("these files hold no DDoS, DoS, Reconnaissance or Normal records")

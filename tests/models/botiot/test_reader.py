@@ -78,6 +78,7 @@ def test_ports_are_read_in_every_spelling(records, save):
         ("stime", "1528080012250"),
         ("proto", "tpc"),
         ("proto", "3"),
+        ("state", "<b>RST</b>"),
         ("category", "Flood"),
     ],
 )
