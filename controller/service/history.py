@@ -88,7 +88,8 @@ class History:
             else:
                 if self.fault and not self._left_alone:
                     self.fault = None
-                    log.info("The history is written again; %d incidents are lost", self._given_up)
+                    lost = f", but for {self._given_up:,} incidents" if self._given_up else ""
+                    log.info("The history is up to date again%s", lost)
                     self._given_up = 0
         self._shed()
         return self.fault is None

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from controller import config
-from controller.rules import Drop, Limit, Scope
+from controller.rules import Drop, Limit, Scope, protocol_name
 from controller.service.incidents import Evidence, IncidentView
-from controller.service.schema import MAX_ID, IncidentQuery
+from controller.service.schema import MAX_ID, IncidentQuery, NewRule
 
 Row = TypeVar("Row")
 
@@ -165,7 +165,7 @@ class Reader:
             for order in ("ASC", "DESC")
             for pair in self._rows(
                 f"SELECT rule_id, rule FROM manual_rules ORDER BY rule_id {order}",
-                lambda rule_id, rule: (rule_id, MANUAL_RULE.validate_json(rule)),
+                _manual_rule,
             )
         )
 
@@ -255,6 +255,17 @@ def is_damage(error: Exception) -> bool:
 
 def _entry(rule_id: int, view: bytes) -> Entry:
     return Entry(rule_id, IncidentView.model_validate_json(view))
+
+
+def _manual_rule(rule_id: int, text: bytes) -> tuple[int, ManualRule]:
+    """Parse a rule, and check it as a request is: one that no switch can hold would stop all."""
+    rule = MANUAL_RULE.validate_json(text)
+    scope = rule.scope
+    request = {name: getattr(scope, name) for name in ("src", "dst", "sport", "dport")}
+    request["protocol"] = None if scope.protocol is None else protocol_name(scope.protocol)
+    request |= {"dpid": f"{scope.ingress.dpid:x}", "port": scope.ingress.port, "rate": rule.rate}
+    NewRule.model_validate(request)
+    return rule_id, rule
 
 
 def _open_to_read(path: Path, how: str, locking: str = "NORMAL") -> tuple[sqlite3.Connection, int]:

@@ -26,7 +26,7 @@ import signal, time
 wall, steps_s = time.time, [0]
 time.time = lambda: wall() + sum(steps_s)
 signal.signal(signal.SIGURG, lambda *_: steps_s.append(-60))
-signal.signal(signal.SIGWINCH, lambda *_: steps_s.append(7200))
+signal.signal(signal.SIGWINCH, lambda *_: steps_s.append(200 * 86400))
 """
 BACK, FORWARDS = signal.SIGURG, signal.SIGWINCH
 
@@ -56,8 +56,9 @@ def test_steps_of_the_wall_clock_block_no_honest_stream_and_change_no_rules_leng
         manager.process.send_signal(FORWARDS)
         time.sleep(1.2)  # a tick
         (rule,), now = client.get("rules"), client.get("status")["time"]
-        assert now == pytest.approx(time.time() + 7200 - 60, abs=20)
+        assert now == pytest.approx(time.time() + 200 * 86400 - 60, abs=20)
         assert (len(lab.rules()), rule["expires_at"] - now) == (1, pytest.approx(590, abs=20))
+        assert len(client.get("incidents")["incidents"]) == 2  # the ended one is not yet too old
 
 
 @pytest.mark.long

@@ -86,6 +86,10 @@ DAMAGES = {  # each with whether CLIENT's rule can still be read
     "rules": (bad_page("manual_rules"), False),
     "rule row": (bad_row(f"UPDATE manual_rules SET rule = '{{' {LATER_RULE}"), True),
     "rule bytes": (bad_row(f"UPDATE manual_rules SET rule = x'ff' || '' {LATER_RULE}"), True),
+    "rule out of range": (
+        bad_row(f"UPDATE manual_rules SET rule = json_set(rule, '$.rate', -5) {LATER_RULE}"),
+        True,
+    ),
     "incident row": (bad_row("UPDATE incidents SET view = '{}' WHERE id = 2"), True),
     "no table": (bad_row("DROP TABLE incidents"), True),
 }
