@@ -22,7 +22,7 @@ from detector.kernel_cache import cache_folder
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 CACHE_LINE = 64
-_UNUSABLE_FILE = (OSError, EOFError, pickle.UnpicklingError)
+_UNUSABLE_FILE = (OSError, EOFError, ImportError, pickle.UnpicklingError)
 
 log = logging.getLogger(__name__)
 cache_fillers: list[Callable[[], object]] = []
@@ -116,4 +116,5 @@ def _cache_folder(source_folder: Path) -> Path | None:
     sources = [path.read_bytes() for path in sorted(source_folder.glob("*.py"))]
     inlined = [source for source in sources if b"@kernel" in source or b"@lean_kernel" in source]
     inlined += [Path(__file__).with_name(name).read_bytes() for name in ("packets.py", "jit.py")]
+    inlined.append(numba.__version__.encode())
     return cache_folder(hashlib.sha256(b"".join(inlined)).hexdigest()[:16])

@@ -13,6 +13,7 @@ from detector.capture.writer import CaptureWriter
 from detector.errors import InputError
 from detector.mutations import Parameters, new_sizes_and_times
 from detector.packets import Packets, join
+from detector.timeline import Timeline
 
 
 def mutate_capture(
@@ -32,12 +33,12 @@ def mutate_capture(
             return 0, 0
         packets = whole.packets
         # Seconds since the epoch would leave a float too few digits for a constant gap.
-        packets["time"] = (whole.times_ns - whole.times_ns.min()) / 1e9
+        packets["time"] = Timeline().steady(1 + (whole.times_ns - whole.times_ns.min()) / 1e9)
         where = pick(packets) if pick else None
         sizes, times = new_sizes_and_times(packets, number, rng, where, parameters)
         shifts_ns = np.round((times - packets["time"]) * 1e9, 0 if whole.nanoseconds else -3)
         times_ns = whole.times_ns + shifts_ns.astype(np.int64)
-        order = np.argsort(times_ns, kind="stable")
+        order = np.argsort(times, kind="stable")  # each side of a clock's step stays together
         columns = whole.starts, whole.lengths, whole.wire_lengths, whole.link_types, times_ns
         for start in range(0, len(order), BATCH_PACKETS):
             rows = order[start : start + BATCH_PACKETS]

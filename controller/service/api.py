@@ -17,11 +17,11 @@ from controller import clock
 from controller.config import describe
 from controller.service import guard, metrics, overview, schema
 from controller.service.core import VERSION, NotKept, Service
+from controller.service.exchange import MAX_BODY
 from controller.service.incidents import IncidentDetail, IncidentView
 from controller.service.tap_recording import TapRecording
 from detector.errors import InputError
 
-MAX_BODY = 1 << 16
 NEEDS_TOKEN: list[dict[str, list[Any]]] = [{"token": []}]
 View = TypeVar("View", bound=Callable[..., BaseModel])
 

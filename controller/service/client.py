@@ -22,6 +22,11 @@ class Client:
             raise InputError(f"no controller has run with {state.folder}: {HINT}") from error
         except PermissionError as error:
             raise InputError(f"cannot read {state.folder}: run this with sudo") from error
+        except UnicodeDecodeError as error:
+            raise InputError(
+                f"the token or address in {state.folder} is not UTF-8 text: "
+                "delete it, and restart the controller"
+            ) from error
 
     def get(self, path: str, **query: object) -> Any:
         given = {name: value for name, value in query.items() if value is not None}

@@ -25,7 +25,10 @@ class State:
 
     @classmethod
     def own(cls) -> Self:
-        return cls(Path(os.environ.get(STATE_VARIABLE) or user_state_path("floodwall")))
+        try:
+            return cls(Path(os.environ.get(STATE_VARIABLE) or user_state_path("floodwall")))
+        except RuntimeError:  # this user has no home
+            return cls(SYSTEM_STATE)
 
     @classmethod
     def of_controller(cls) -> Self:

@@ -4,9 +4,12 @@ import pytest
 from click.testing import CliRunner
 
 from detector.capture.reader import read_packets
+from detector.capture.writer import write_packets
 from detector.mutations import MUTATIONS
 from detector.packets import is_ip
 from floodwall.main import main
+from scenarios.traffic.floods import Flood
+from scenarios.traffic.recipe import local
 
 A, B = bytes([10, 0, 0, 1]), bytes([10, 0, 0, 2])
 PAYLOADS = [b"", b"odd", b"hello, sensor " * 20, bytes(range(256)) * 5]
@@ -97,3 +100,13 @@ def test_every_container_and_link_type_keeps_its_packets(data, tmp_path):
         for field in ("src_lo", "sport", "ethertype", "fragment"):
             assert sorted(before[field]) == sorted(after[field]), path
         assert (after["size"][is_ip(after) & (after["fragment"] == 0)] >= 1500).all(), path
+
+
+def test_the_two_sides_of_a_clock_step_are_not_mixed(tmp_path):
+    packets = Flood("udp", 100, 400, flows=1).packets(local(1), local(2))
+    packets["time"] += 1e9 - 2 * (np.arange(400) >= 200)
+    packets["sport"][200:] += 1
+    write_packets(tmp_path / "in.pcap", packets)
+    arguments = ["mutate", str(tmp_path / "in.pcap"), str(tmp_path / "out.pcap"), "--mutation", "1"]
+    assert CliRunner().invoke(main, arguments).exit_code == 0
+    assert (read_packets(tmp_path / "out.pcap")["sport"] == packets["sport"]).all()

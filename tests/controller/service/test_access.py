@@ -7,7 +7,7 @@ import pytest
 
 from controller.service.access import Access
 from controller.service.client import Client
-from controller.service.state import State
+from controller.service.state import SYSTEM_STATE, State
 
 URL = "http://127.0.0.1:1"
 
@@ -66,3 +66,11 @@ def test_the_commands_ignore_another_users_spare_folder(state, tmp_path):
     (foreign := tmp_path / "shm" / f"{state.spare_prefix}x").mkdir()
     os.chown(foreign, 12345, 12345)
     assert State.of_controller() == state
+
+
+def test_a_user_without_a_home_gets_the_systems_state(monkeypatch):
+    monkeypatch.delenv("FLOODWALL_STATE", raising=False)
+    for name in ("HOME", "XDG_STATE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("os.getuid", lambda: 54_321)
+    assert State.own().folder == SYSTEM_STATE
