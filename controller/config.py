@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from controller.network.settings import NetworkSettings
-from controller.policy.settings import Label, PolicySettings, Section
+from controller.respond.settings import Label, PolicySettings, Section
 from detector.errors import InputError
 
 CONFIG_VARIABLE = "FLOODWALL_CONFIG"

@@ -11,6 +11,7 @@ from controller.defence import Defence
 from controller.network.core import NO_PORTS, Network
 from controller.network.openflow.framing import Framer
 from controller.network.settings import NetworkSettings
+from controller.respond.gate import Admission, Gate
 from controller.rules import Drop, Ingress, Install, Rule, Scope
 from controller.simulation.switch import SimulatedSwitch
 from detector import jit
@@ -39,7 +40,11 @@ def _run_each() -> None:
     decode(np.zeros(0, np.uint8), [], [], [])
     engine.reserve()
     engine.feed(blank(0))
-    engine.answered_at(0, 0)
+    engine.exchanges_at(0, 0)
+    engine.passed_on(blank(0))
+    engine.outcomes(blank(0))
+    engine.hurry(0)
+    Gate(Admission(1, 1, 0, 0), 0, 0).admit(blank(0))
     heads = engine.expire(0.0).heads
     engine.restore(heads, heads["sizes"], heads["gaps_s"])
 

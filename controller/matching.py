@@ -6,13 +6,9 @@ from ipaddress import IPv4Network, IPv6Network
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from controller.rules import Ingress, Network, Scope
-from detector.packets import Address, Rows, to_halves
-
-Mask = NDArray[np.bool_]
-MIRRORED = ("src_hi", "dst_hi"), ("src_lo", "dst_lo"), ("src_mac", "dst_mac"), ("sport", "dport")
+from controller.rules import IPV6_FRAGMENT, Ingress, Network, Scope
+from detector.packets import IPV6, LATER_FRAGMENT, Address, Mask, Rows, to_halves
 
 
 class Condition(NamedTuple):
@@ -21,17 +17,19 @@ class Condition(NamedTuple):
     ignored: int = 0  # bits of the field
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def conditions(scope: Scope) -> tuple[Condition, ...]:
     exact = {
         "src_mac": scope.src_mac,
-        "protocol": scope.protocol,
+        "dst_mac": scope.dst_mac,
+        "ethertype": scope.frame_type,
         "sport": scope.sport,
         "dport": scope.dport,
-        "flags": scope.icmp_type,
+        "flags": scope.arp_operation or scope.icmp_type,
     }
     found = [*_among(scope.src, "src"), *_among(scope.dst, "dst"), *_at(scope.ingress)]
     found += [Condition(field, value) for field, value in exact.items() if value is not None]
+    found += _of_protocol(scope)
     if flags := scope.tcp_flags:
         found.append(Condition("flags", flags.value, 0xFF & ~flags.mask))
     return tuple(found)
@@ -50,13 +48,20 @@ def within(hosts: Address | Network, rows: Rows, end: str) -> Mask:
     return _meet(_among(hosts, end), rows)
 
 
-def turned(rows: Rows, dpid: int, port: int) -> Rows:
-    """The same flows' other direction, which enters at the given port."""
-    back = rows.copy()
-    back["dpid"], back["port"] = dpid, port
-    for one, other in MIRRORED:
-        back[one], back[other] = rows[other], rows[one]
-    return back
+def ingress_of(rows: Rows) -> Ingress:
+    """Where the first of the rows entered."""
+    return Ingress(int(rows["dpid"][0]), int(rows["port"][0]))
+
+
+def _of_protocol(scope: Scope) -> Iterator[Condition]:
+    """A switch does not read on to the protocol in a later fragment of IPv6."""
+    is_v6 = scope.frame_type == IPV6
+    if is_v6 and scope.protocol == IPV6_FRAGMENT:
+        yield Condition("fragment", LATER_FRAGMENT)
+    elif scope.protocol is not None:
+        yield Condition("protocol", scope.protocol)
+        if is_v6:
+            yield Condition("fragment", 0, 0xFF ^ LATER_FRAGMENT)
 
 
 def _at(ingress: Ingress) -> tuple[Condition, Condition]:

@@ -1,14 +1,16 @@
 """What a switch should do to an incident's traffic, free of OpenFlow detail."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network
 from typing import NamedTuple
 
-from detector.packets import ICMP, ICMPV6, TCP, UDP, Address, format_mac
+from detector.packets import ARP, ICMP, ICMPV6, IPV4, IPV6, TCP, UDP, Address, format_mac
 
 Network = IPv4Network | IPv6Network
 PROTOCOL_NAMES = {ICMP: "icmp", TCP: "tcp", UDP: "udp", ICMPV6: "icmpv6"}
 PROTOCOLS = {name: number for number, name in PROTOCOL_NAMES.items()}
+IPV6_FRAGMENT = 44
+"""The protocol that a switch gives every IPv6 fragment but the first."""
 FLAG_NAMES = ("FIN", "SYN", "RST", "PSH", "ACK", "URG")
 
 
@@ -38,7 +40,7 @@ class Flags(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Scope:
-    """The packets that a rule covers. None matches anything; `src` or `dst` is always set."""
+    """The packets that a rule covers. None matches anything."""
 
     # A source address can be forged and an ingress port cannot, so every scope names the port.
     ingress: Ingress
@@ -50,26 +52,41 @@ class Scope:
     dport: int | None = None
     tcp_flags: Flags | None = None
     icmp_type: int | None = None
+    ethertype: int | None = None  # needed only where no address implies it
+    dst_mac: int | None = None
+    arp_operation: int | None = None
 
-    def covers(self, other: "Scope") -> bool:
-        return all(
-            getattr(self, field.name) in (None, getattr(other, field.name))
-            for field in fields(self)
-        )
+    @property
+    def frame_type(self) -> int | None:
+        """The ethertype, as given or as the addresses imply."""
+        if self.ethertype is not None or not (hosts := self.src or self.dst):
+            return self.ethertype
+        return IPV4 if hosts.version == 4 else IPV6
 
     def __str__(self) -> str:
+        pieces = self.protocol == IPV6_FRAGMENT or self.sport == self.dport == 0
         parts = {
-            "{}": None if self.protocol is None else protocol_name(self.protocol),
+            "{}": self._kind(),
+            "{} fragments": "later" if pieces else None,
             "flags {}": self.tcp_flags,
             "type {}": self.icmp_type,
+            "{}s": {1: "request", 2: "answer"}.get(self.arp_operation or 0),
             "from {}": self.src,
-            "source port {}": self.sport,
+            "source port {}": None if pieces else self.sport,
             "via {}": None if self.src_mac is None else format_mac(self.src_mac),
-            "to {}": self.dst,
-            "port {}" if self.dst else "to port {}": self.dport,
+            "to {}": self.dst or (None if self.dst_mac is None else format_mac(self.dst_mac)),
+            "port {}" if self.dst else "to port {}": None if pieces else self.dport,
             "on {}": self.ingress if any(self.ingress) else None,
         }
         return " ".join(text.format(value) for text, value in parts.items() if value is not None)
+
+    def _kind(self) -> str | None:
+        if self.protocol not in (None, IPV6_FRAGMENT):
+            return protocol_name(self.protocol or 0)
+        if self.ethertype is None:
+            return None if self.src or self.dst else "frames"
+        names = {ARP: "arp", IPV4: "ipv4", IPV6: "ipv6"}
+        return names.get(self.ethertype, f"ethertype {self.ethertype:#06x}")
 
 
 def protocol_name(protocol: int) -> str:
@@ -93,8 +110,19 @@ class Limit:
 
 
 @dataclass(frozen=True, slots=True)
+class Divert:
+    """Send the packets to the controller instead of on their way. It may pass some of them on."""
+
+    def __str__(self) -> str:
+        return "divert"
+
+
+@dataclass(frozen=True, slots=True)
 class Allow:
-    """Let a known peer past a rule of lower priority, on to forwarding and the tap."""
+    """Let traffic past a rule of lower priority, on to forwarding and the tap."""
+
+    needed: bool = True
+    """False if the rule is safe without it, so that it is not worth another entry's place."""
 
     def __str__(self) -> str:
         return "allow"
@@ -108,7 +136,15 @@ class Count:
         return "count"
 
 
-Action = Drop | Limit | Allow | Count
+Action = Drop | Limit | Divert | Allow | Count
+
+
+class Abilities(NamedTuple):
+    """What a switch's rules can do."""
+
+    meters: bool = True
+    tcp_flags: bool = True
+    counting: bool = True
 
 
 @dataclass(frozen=True, slots=True)

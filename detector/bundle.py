@@ -7,11 +7,12 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from detector.errors import InputError
 from detector.flow_image import SHAPE, Images
 from detector.packets import Rows
+from detector.thresholds import EvidenceSettings, Section, StormSettings
 
 VERSION = 1
 SHIPPED = Path(__file__).with_name("shipped")
@@ -41,11 +42,7 @@ WINDOW_VERDICT = np.dtype([("classes", "f4", len(CLASSES)), ("records", "f4", RE
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class FlowSettings(_Section):
+class FlowSettings(Section):
     mutated: Probability = 0.5
     """The discriminator's `mutated` score above which a flow is mutated."""
     unknown: Probability = 0.5
@@ -54,16 +51,18 @@ class FlowSettings(_Section):
     """False for a classifier that learnt from mutated images and does best on them."""
 
 
-class WindowSettings(_Section):
+class WindowSettings(Section):
     suspect: Probability = 0.9
     certain: Probability = 0.99
 
 
-class Manifest(_Section):
+class Manifest(Section):
     version: int
     devices: Annotated[tuple[str, ...], Field(min_length=1, max_length=65_535)]
     flow: FlowSettings = FlowSettings()
     window: WindowSettings = WindowSettings()
+    evidence: EvidenceSettings = EvidenceSettings()
+    storm: StormSettings = StormSettings()
 
 
 class _Versioned(BaseModel):

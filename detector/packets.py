@@ -1,5 +1,6 @@
 """Packet headers as rows of one array: what every part of Floodwall passes around."""
 
+from collections import Counter
 from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv6Address
 from typing import Any, TypeAlias
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 Address: TypeAlias = IPv4Address | IPv6Address
 Rows: TypeAlias = NDArray[Any]
 """A one-dimensional structured array."""
+Mask: TypeAlias = NDArray[np.bool_]
 Packets: TypeAlias = Rows
 """Rows of `PACKET`."""
 
@@ -39,6 +41,9 @@ PACKET = np.dtype(
         ("protocol", "u1"),  # after any IPv6 extension headers
         ("flags", "u1"),  # TCP flags, ICMP type or ARP operation
         ("fragment", "u1"),
+        ("ttl", "u1"),  # or IPv6's hop limit
+        ("path", "u1"),  # how it came to us
+        ("standing", "u1"),  # of a diverted packet; the engine fills it in
         ("tag", "u1"),  # the caller's own mark, copied to flows and records; training's truth
     ],
     align=True,
@@ -48,6 +53,12 @@ IPV4, ARP, IPV6, LLDP = 0x0800, 0x0806, 0x86DD, 0x88CC
 ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
 FIN, SYN, RST, PSH, ACK, URG = 1, 2, 4, 8, 16, 32
 WHOLE, FIRST_FRAGMENT, LATER_FRAGMENT = 0, 1, 2
+TAPPED, COUNTED, DIVERTED = range(3)
+"""A row is a copy of a forwarded packet, a counter's report, or a packet that a rule holds back."""
+REPEATED, WORKING, KNOWN_PEER, KNOWN_MAC = 1, 2, 4, 8
+"""The bits of `standing`: what speaks for passing a diverted packet on."""
+BROADCAST_MAC = (1 << 48) - 1
+MIRRORED = ("src_hi", "dst_hi"), ("src_lo", "dst_lo"), ("src_mac", "dst_mac"), ("sport", "dport")
 MTU = 1500
 DNS = 53
 IPV4_PREFIX = 0xFFFF << 32
@@ -75,6 +86,27 @@ def in_order(*parts: Packets) -> Packets:
 
 def is_ip(packets: Packets) -> NDArray[np.bool_]:
     return np.logical_or(packets["ethertype"] == IPV4, packets["ethertype"] == IPV6)
+
+
+def turned(rows: Rows, dpid: int, port: int) -> Rows:
+    """The same flows' other direction, which enters at the given port."""
+    back = rows.copy()
+    back["dpid"], back["port"] = dpid, port
+    for one, other in MIRRORED:
+        back[one], back[other] = rows[other], rows[one]
+    return back
+
+
+def recast(rows: Rows, row: np.dtype[Any]) -> Rows:
+    """The rows in another layout: the fields that both have are copied, and the others zero."""
+    cast, names = np.zeros(len(rows), row), list({*(row.names or ())} & {*(rows.dtype.names or ())})
+    cast[names] = rows[names]
+    return cast
+
+
+def addresses(rows: Rows, end: str) -> Counter[tuple[int, int]]:
+    """How many rows have each `src` or `dst` address, by its halves."""
+    return Counter(zip(rows[f"{end}_hi"].tolist(), rows[f"{end}_lo"].tolist(), strict=True))
 
 
 def to_halves(address: Address) -> tuple[int, int]:

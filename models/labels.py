@@ -12,10 +12,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from controller.matching import Mask, within
+from controller.matching import within
 from controller.rules import PROTOCOLS, Network
 from detector.errors import InputError
-from detector.packets import IPV4, IPV6, Address, Packets
+from detector.packets import IPV4, IPV6, Address, Mask, Packets
 from models.csv_layout import near_misses, read_rows
 
 Networks: TypeAlias = tuple[Network, ...]

@@ -72,7 +72,7 @@ class Run:
         self.passed = self.simulation.feed(self.packets)
         self.simulation.finish()
         self.incidents = self.simulation.incidents
-        self.ruled = [each for each in self.incidents if each.rule]
+        self.ruled = [each for each in self.incidents if each.action != "alert"]
         attack = self.packets["tag"] > 0
         self.stopped = 1 - self.passed[attack].mean() if attack.any() else None
         self.lost = int((~self.passed[~attack]).sum())

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from controller import framework
-from controller.network.openflow.framing import HEADER, BrokenStream, Framer
+from controller.network.openflow.framing import HEADER, BrokenStream, Framer, Read
 from controller.network.openflow.messages import (
     FEATURES,
     Malformed,
@@ -18,7 +18,6 @@ from controller.network.openflow.messages import (
     port_descriptions,
     unpack,
 )
-from detector.packets import Packets
 
 log = logging.getLogger(__name__)
 hub = framework.load("lib.hub")
@@ -34,7 +33,7 @@ MULTIPART = struct.Struct("!H6x")
 
 class Connection:
     def __init__(self, wrapped: Any) -> None:
-        self.on_read: Callable[[Packets, list[bytes]], None] | None = None  # after the handshake
+        self.on_read: Callable[[Read], None] | None = None  # after the handshake
         self._socket = wrapped
         self._framer = Framer()
         self._backlog = bytearray()
@@ -78,8 +77,8 @@ class Connection:
         """One read, of which nothing is kept while the next is awaited."""
         try:
             data = self._read()
-            packets, messages = self._framer.feed(data)
-            for_framework = b"".join(m for m in messages if self._is_for_framework(m))
+            read = self._framer.feed(data)
+            for_framework = b"".join(m for m in read.messages if self._is_for_framework(m))
         except TimeoutError:
             raise
         except OSError:
@@ -88,7 +87,7 @@ class Connection:
             log.warning("Closed a connection that does not speak OpenFlow 1.3")
             return b""
         if self.on_read:
-            self.on_read(packets, messages)
+            self.on_read(read)
         return for_framework if for_framework or not data else None
 
     def _read(self) -> bytes:

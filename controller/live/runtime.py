@@ -5,7 +5,10 @@ import logging
 import select
 from collections.abc import Callable
 from functools import partial
+from itertools import repeat
 from typing import Any
+
+import numpy as np
 
 from controller import clock
 from controller.config import Config
@@ -14,6 +17,7 @@ from controller.kernels import load_kernels
 from controller.live.arrival import spread
 from controller.live.connection import hub
 from controller.network.core import Network
+from controller.network.openflow.framing import NOTHING, Diverted, Read
 from detector.bundle import Bundle
 from detector.errors import InputError
 from detector.memory import trim
@@ -34,6 +38,7 @@ class Runtime:
         self.network = Network(config.network, self.defence)
         self._datapaths: dict[int, Any] = {}
         self._arrived: list[Packets] = []
+        self._diverted: list[tuple[int, Diverted]] = []  # by switch, in the order of `_arrived`
         self._wake = hub.Queue()
         self._tick_at = self._maintain_at = self._observed_at = 0.0
         self._retired: list[Pool] = []
@@ -104,22 +109,28 @@ class Runtime:
                 self.pool.close()
                 raise InputError("a worker did not start: the line above says why")
 
-    def _read(self, dpid: int, packets: Packets, messages: list[bytes]) -> None:
-        if len(tapped := self.network.receive(dpid, packets, messages, clock.now())):
-            self._arrived.append(tapped)
+    def _read(self, dpid: int, read: Read) -> None:
+        if len(packets := self.network.receive(dpid, read, clock.now())):
+            self._arrived.append(packets)
+            self._diverted += zip(repeat(dpid), read.diverted)
             if sum(map(len, self._arrived)) >= FULL_BATCH:
                 # A round of many busy switches is long, and the workers must not idle through it.
-                self._observe()
+                self._step()
                 self._conclude()
         if self._wake.empty():
             self._wake.put(None)
 
-    def _observe(self) -> None:
-        batches, self._arrived = self._arrived, []
-        if batches:
-            packets = batches[0] if len(batches) == 1 else join(batches)
+    def _step(self) -> None:
+        """Give the defence what has arrived, and pass on the diverted packets that it admits."""
+        batches, diverted = self._arrived or [NOTHING], self._diverted
+        self._arrived, self._diverted = [], []
+        if len(packets := batches[0] if len(batches) == 1 else join(batches)):
             self._observed_at = spread(packets, self._observed_at)
-            self.pool.submit(self.defence.observe(packets))
+        rule_ids = np.array([each.rule_id for _, each in diverted], np.int64)
+        step = self.defence.step(packets, clock.now(), rule_ids)
+        self.pool.submit(step.snapshots)
+        for index in np.flatnonzero(step.admitted).tolist():
+            self.network.pass_on(*diverted[index])
 
     def _conclude(self) -> None:
         for snapshots, verdicts in self.pool.collect():
@@ -128,14 +139,13 @@ class Runtime:
 
     def _serve_packets(self) -> None:
         """One batch of what every switch has sent since the last."""
-        wait_s = min(self._tick_at, self.network.due_at) - clock.now()
+        wait_s = min(self._tick_at, self.network.due_at, self.defence.due_at) - clock.now()
         with contextlib.suppress(hub.QueueEmpty):
             self._wake.get(timeout=max(wait_s, 0.001))
-        self._observe()
         if clock.now() >= self._tick_at:
             self._tick_at = clock.now() + TICK_S
             self.network.tick(clock.now())
-            self.pool.submit(self.defence.tick(clock.now()))
+        self._step()
         self.push()
 
     def _serve_workers(self) -> None:

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from controller.network.settings import NetworkSettings
-from controller.rules import Ingress, Rule
+from controller.rules import Abilities, Ingress, Rule
 
 
 class Listener(Protocol):
     """What the network reports to the defence."""
+
+    def surveyed(self, dpid: int, abilities: Abilities, /) -> None: ...
 
     def counted(self, rule_id: int, packets: int, octets: int, now: float, /) -> None: ...
 
@@ -21,7 +23,9 @@ class Listener(Protocol):
 
     def handed_over(self, dpid: int, now: float, /) -> None: ...
 
-    def failed(self, rule_id: int, why: str, /) -> None: ...
+    def installed(self, rule_id: int, /) -> None: ...
+
+    def failed(self, rule_id: int, why: str, now: float, /) -> None: ...
 
 
 @dataclass(slots=True)

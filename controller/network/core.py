@@ -9,7 +9,7 @@ from controller.network.context import Context, Listener
 from controller.network.hosts import Hosts
 from controller.network.openflow import messages
 from controller.network.openflow.channel import HEADER, Channel
-from controller.network.openflow.framing import NOTHING
+from controller.network.openflow.framing import NOTHING, Diverted, Read
 from controller.network.openflow.messages import Malformed, ofp
 from controller.network.openflow.roles import Role
 from controller.network.routing import Router
@@ -79,21 +79,30 @@ class Network:
         del self.connections[dpid]
         self._let_go(dpid)
 
-    def receive(self, dpid: int, packets: Packets, others: list[bytes], now: float) -> Packets:
-        """Take one read from a switch, and return the packets that its edge ports tapped."""
+    def receive(self, dpid: int, read: Read, now: float) -> Packets:
+        """Take one read from a switch. Returns what its taps copied and its rules diverted."""
         self.context.now, connection = now, self.connections[dpid]
-        tapped = NOTHING
+        tapped, packets = NOTHING, read.packets
         if len(packets) and connection.role.commands:
-            self.context.totals["packet_ins"] += len(packets)
+            self.context.totals["packet_ins"] += len(packets) - len(read.diverted)
+            self.context.totals["packets_diverted"] += len(read.diverted)
             switch = self.switches.get(dpid)
             tapped = self.hosts.observe(packets, dpid, switch.tap.ports if switch else NO_PORTS)
-        for message in others:
+        for message in read.messages:
             try:
                 self._handle(dpid, connection, message)
             except Malformed:
                 self.context.totals["malformed_messages"] += 1
             self._advance(dpid)
         return tapped
+
+    def pass_on(self, dpid: int, diverted: Diverted) -> None:
+        """Send a diverted frame on its way, as the forward table would have."""
+        if diverted.frame and (switch := self.switches.get(dpid)):
+            ports = self._router.ports_to(dpid, diverted.frame)
+            switch.channel.send(messages.packet_out(ports, diverted.frame, diverted.port))
+            self._rules[dpid].passed_on(diverted.rule_id)
+            self._unsent.add(dpid)
 
     def apply(self, changes: list[Change], now: float) -> None:
         self.context.now = now
@@ -199,6 +208,7 @@ class Network:
         switch = self.switches[dpid] = Switch(dpid, channel, survey, rules, self.context)
         self._away.pop(dpid, None)
         self._read_back(switch, survey)
+        self.context.listener.surveyed(dpid, switch.features.abilities)
         ports_for = partial(self._router.ports_for, dpid)
         site = Site(channel, switch.features, switch.meters, switch.tables, ports_for)
         rules.attach(site, [pair for pair in survey.ours if kind_of(pair[0].cookie) == Kind.RULE])
@@ -237,7 +247,7 @@ class Network:
         for ingress in topology.to_probe:
             switch, port = self.switches.get(ingress.dpid), topology.port(ingress)
             if switch and port and port.token:
-                probe = messages.packet_out(ingress.port, probes.link_probe(ingress, port.token))
+                probe = messages.packet_out((ingress.port,), probes.link_probe(ingress, port.token))
                 if port.state is State.HELD:
                     switch.channel.barrier()  # the hold is in force before the token is out
                 switch.channel.send(probe)
@@ -247,7 +257,7 @@ class Network:
         for mac, vlan, ingress, address, _ in self.hosts.to_probe:
             if switch := self.switches.get(ingress.dpid):
                 frame = probes.host_probe(mac, vlan, address)
-                switch.channel.send(messages.packet_out(ingress.port, frame))
+                switch.channel.send(messages.packet_out((ingress.port,), frame))
                 self._unsent.add(ingress.dpid)
         topology.to_probe.clear()
         self.hosts.to_probe.clear()

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.jit import kernel
-from detector.packets import ARP, ICMPV6, IPV4, IPV4_PREFIX, IPV6, LLDP, Packets, Rows
+from detector.packets import ARP, DIVERTED, ICMPV6, IPV4, IPV4_PREFIX, IPV6, LLDP, Packets, Rows
 
 PORT = np.dtype([("number", "i8"), ("copies", "i8"), ("tapped", "?")], align=True)
 HOST = np.dtype(
@@ -51,11 +51,15 @@ def sift(
     numbers, keys = ports["number"], hosts["key"]
     for index in range(len(packets)):
         packet = packets[index]
-        if packet["ethertype"] == LLDP:
+        if packet["ethertype"] == LLDP and packet["path"] != DIVERTED:
             probes[heard, 0], probes[heard, 1] = packet["src_mac"], packet["port"]
             heard += 1
             continue
         packet["time"], packet["dpid"] = now, dpid
+        if packet["path"] == DIVERTED:  # it is no copy, and a sign of no host
+            packets[kept] = packet
+            kept += 1
+            continue
         trust = _trust(packet)
         at = _place(numbers, np.int64(packet["port"]))
         if at < len(ports) and numbers[at] == packet["port"]:

@@ -9,6 +9,7 @@ from controller.network.openflow.messages import Entry
 from controller.network.switch.connected import Switch
 from controller.network.topology import Topology
 from controller.rules import Network, Scope
+from detector.capture.decode import VLAN_TAGS
 
 ROUTES_AT_ONCE = 1024
 """A campus has switches times hosts of them, and packets must not wait for all."""
@@ -46,6 +47,17 @@ class Router:
             host = self._hosts.with_address(scope.dst)
             if host and (entry := self._entry(self._switches[dpid], host)):
                 return entry.outputs[:1]
+        return self._flood_ports(dpid)
+
+    def ports_to(self, dpid: int, frame: bytes) -> tuple[int, ...]:
+        """Where a switch's forward table sends a frame."""
+        tagged = int.from_bytes(frame[12:14]) in VLAN_TAGS
+        vlan = int.from_bytes(frame[14:16]) & 0xFFF if tagged else 0
+        host = self._hosts.get(vlan << 48 | int.from_bytes(frame[:6]))
+        entry = host and self._entry(self._switches[dpid], host)
+        return entry.outputs[:1] if entry else self._flood_ports(dpid)
+
+    def _flood_ports(self, dpid: int) -> tuple[int, ...]:
         return tuple(number for number, port in self._topology.ports[dpid].items() if port.floods)
 
     def _reroute(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from controller.policy.settings import PolicySettings
+from controller.respond.settings import PolicySettings
 from controller.scanning.flow_table import FlowTable
 from controller.scanning.profile import Profile
 from controller.service.incidents import Evidence, IncidentDetail, IncidentView

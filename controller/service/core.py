@@ -80,7 +80,7 @@ class Service:
             started_at=clock.to_wall(self.started_at),
             switches=len(runtime.network.connections),
             hosts=len(runtime.network.hosts.all()),
-            rules=sum(incident.enforced for incident in incidents),
+            rules=sum(incident.enforced and not incident.lifted for incident in incidents),
             open_incidents=sum(incident.label != "manual" for incident in incidents),
             incidents=self.history.count(),
             flows=counters["live_flows"],
@@ -98,8 +98,7 @@ class Service:
         """All of the request's rules, or none."""
         defence, now = self.runtime.defence, clock.now()
         wanted = manual_rules(request, self.runtime.network, now)
-        standing = sum(len(each.passes) + 1 for each in defence.incidents.values() if each.rule)
-        if standing + len(wanted) > defence.settings.caps.rules:
+        if len(wanted) > defence.room:
             raise InputError(
                 f"{len(wanted)} more would exceed caps.rules ({defence.settings.caps.rules}): "
                 "name one port, release some rules, or raise the cap"

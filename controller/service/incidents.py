@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from controller.policy.incident import Incident
-from controller.policy.settings import ActionName, Label
+from controller.respond.incident import Incident
+from controller.respond.settings import ActionName, Label
+from controller.rules import Network
 from detector.flow_image import Images, sizes_and_gaps
 
 PIXELS = "A square image: RGB bytes, row by row, in base64"
@@ -32,18 +33,20 @@ class IncidentView(BaseModel):
     ended_at: float | None
     released: bool
     failure: str | None = Field(description="Why the switch refused its rule")
+    lifted: str | None = Field(None, description="Why its rule was taken out before its time")
     matched_packets: int
 
     @classmethod
     def of(cls, incident: Incident, number: int) -> Self:
         scope = incident.scope
         named = [] if scope.src is None else [scope.src]
+        several = incident.label != "manual" and isinstance(scope.dst, Network)
         return cls(
             id=number,
             label=incident.label,
             action=incident.action,
             enforced=incident.enforced,
-            victim=None if scope.dst is None else str(scope.dst),
+            victim=None if scope.dst is None or several else str(scope.dst),
             source=None if scope.src is None else str(scope.src),
             sources=[str(source) for source in incident.sources or named],
             dpid=f"{scope.ingress.dpid:x}",
@@ -56,6 +59,7 @@ class IncidentView(BaseModel):
             ended_at=incident.ended_at,
             released=incident.released,
             failure=incident.failure,
+            lifted=incident.lifted,
             matched_packets=incident.matched_packets,
         )
 

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from controller.policy.settings import Label
+from controller.respond.settings import Label
 from controller.service.core import SHED, Service
 
 TOTALS = {
@@ -16,6 +16,8 @@ TOTALS = {
     "copies_lost": "Copies that the tap's meters or the switches dropped",
     "packets_counted": "Packets of benign flows that switches counted instead of copying",
     "packets_stopped": "Packets that drop and limit rules stopped",
+    "packets_diverted": "Packets that rules sent to the controller instead of on their way",
+    "packets_passed_on": "Those of them that it passed on",
     "flows": "Flows seen",
     "mutated_flows": "Flows judged to be padded or shaped",
     "judged_flows": "Flow images judged",

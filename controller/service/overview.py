@@ -9,7 +9,6 @@ from controller.defence import Defence
 from controller.network.core import Network
 from controller.network.hosts import Host
 from controller.service.incidents import IncidentView
-from controller.service.recorder import limit_rate
 from controller.service.schema import HostView, LinkEnd, LinkView, PortView, RuleView, SwitchView
 from detector.packets import format_mac
 
@@ -74,15 +73,17 @@ def hosts(network: Network, defence: Defence, limit: int) -> list[HostView]:
 
 def rules(network: Network, defence: Defence, views: dict[int, IncidentView]) -> list[RuleView]:
     """The drop and limit rules of these incidents, newest first."""
-    placements, found = network.placements(), []
+    incidents, placements, found = defence.incidents, network.placements(), []
     for key, view in reversed(views.items()):
-        incident, placement = defence.incidents.get(key), placements.get(key)
-        if incident and incident.action != "alert" and (incident.enforced or incident.failure):
+        incident, placement = incidents.get(key), placements.get(key)
+        if incident and incident.rules and (incident.enforced or incident.failure):
+            assert view.action != "alert"
+            state = placement.state if placement else "pending"
             found.append(
                 RuleView(
                     id=view.id,
-                    action=incident.action,
-                    rate=limit_rate(incident),
+                    action=view.action,
+                    rate=incident.limit if view.action == "limit" else None,
                     label=view.label,
                     scope=view.scope,
                     src=view.source,
@@ -90,8 +91,8 @@ def rules(network: Network, defence: Defence, views: dict[int, IncidentView]) ->
                     dpid=view.dpid,
                     port=view.port,
                     reason=view.reason,
-                    state=placement.state if placement else "pending",
-                    note=placement.note if placement else "",
+                    state="failed" if incident.failure else state,
+                    note=incident.failure or "",
                     packets=incident.matched_packets,
                     peers=[str(rule.scope) for rule in incident.passes],
                     expires_at=None

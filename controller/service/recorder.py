@@ -3,19 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Callable
-from copy import copy
 from typing import Literal, NamedTuple
 
 from controller import clock
 from controller.defence import Defence
-from controller.policy.incident import Incident
-from controller.policy.settings import MAX_LIFETIME_S
-from controller.rules import Limit
+from controller.respond.incident import Incident
+from controller.respond.settings import MAX_LIFETIME_S
 from controller.service.history import History
 from controller.service.incidents import Evidence, IncidentView
 from controller.service.store import Hold, ManualRule
 
-CHANGING = ("action", "enforced", "released", "failure", "matched_packets")
+CHANGING = ("enforced", "released", "failure", "lifted", "matched_packets")
 LATEST = 1e18
 """Stands for a hold without an end, since JSON has no infinity."""
 
@@ -30,6 +28,8 @@ class Event(NamedTuple):
         text = f"Incident {incident.id} {self.kind}: {incident.label}, {action}, {incident.scope}"
         if self.kind == "opened":
             return f"{text}: {incident.reason}"
+        if incident.lifted:
+            return f"{text}: its rule is lifted, because {incident.lifted}"
         return f"{text}: {incident.failure}" if incident.failure else text
 
 
@@ -90,7 +90,7 @@ class Recorder:
         self._history.save()
 
     def _hear(self, incident: Incident) -> None:
-        self._news.append(copy(incident))
+        self._news.append(incident)
         self.on_news()
 
     def _take_news(self) -> list[Event]:
@@ -114,10 +114,7 @@ class Recorder:
     def _release_again(self, key: int) -> None:
         """Finish a release that had not reached its switch. The first one's hold stands."""
         if key in self._defence.incidents:
-            holds = dict(self._defence.holds)
-            self._defence.release(key, clock.now())
-            self._defence.holds.clear()
-            self._defence.holds.update(holds)
+            self._defence.release(key, clock.now(), hold=False)
 
     def _note(self, incident: Incident) -> Event:
         key, known = incident.id, self.views.get(incident.id)
@@ -144,7 +141,7 @@ class Recorder:
         self._history.rules = {
             key: ManualRule(
                 each.scope,
-                limit_rate(each),
+                each.limit,
                 each.reason,
                 None if math.isinf(each.ends_by) else each.ends_by + lead_s,
             )
@@ -156,9 +153,9 @@ class Recorder:
 def updated(view: IncidentView, incident: Incident) -> IncidentView:
     """Bring a view up to date.
 
-    An incident taken back from a switch has lost its reason and sources, so the view's stay.
+    An incident taken back from a switch has lost its action and reason, so the view's stay.
     """
-    names = CHANGING if incident.window_image is None else (*CHANGING, "reason")
+    names = CHANGING if incident.adopted else (*CHANGING, "action", "reason")
     view = view.model_copy(update={name: getattr(incident, name) for name in names})
     return view if incident.ended_at is None else _ended(view, clock.to_wall(incident.ended_at))
 
@@ -171,8 +168,3 @@ def _first_view(incident: Incident) -> IncidentView:
 def _ended(view: IncidentView, wall: float) -> IncidentView:
     """The view with its end, which a step of the clock must not put before its start."""
     return view.model_copy(update={"ended_at": max(wall, view.detected_at)})
-
-
-def limit_rate(incident: Incident) -> int | None:
-    action = incident.rule and incident.rule.action
-    return action.rate if isinstance(action, Limit) else None

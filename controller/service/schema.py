@@ -10,7 +10,7 @@ from pydantic import (
     model_validator,
 )
 
-from controller.policy.settings import Label, Prefix, Section
+from controller.respond.settings import Label, Prefix, Section
 from controller.service.incidents import IncidentView
 
 MAX_ID = (1 << 63) - 1

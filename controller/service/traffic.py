@@ -10,8 +10,8 @@ from controller.service.schema import Mark, Sample, TrafficView
 
 KEPT_READINGS = 3600
 MAX_SAMPLES, MAX_MARKS = 300, 100
-ARRIVALS = ("packet_ins", "copies_lost", "packets_counted", "packets_stopped")
-"""A packet is copied to us, missed by the tap, counted in place of a copy, or stopped before."""
+ARRIVALS = ("packet_ins", "copies_lost", "packets_counted", "packets_stopped", "packets_passed_on")
+"""A packet is copied to us, missed by the tap, counted instead, stopped, or passed on."""
 
 
 class Traffic:
@@ -26,7 +26,8 @@ class Traffic:
     def mark(self, event: Event, now: float) -> None:
         incident = event.incident
         if incident.enforced and incident.action != "alert":
-            kind = event.kind if event.kind in ("released", "ended") else incident.action
+            over = "ended" if incident.lifted else incident.action
+            kind = event.kind if event.kind in ("released", "ended") else over
             earlier = [mark.kind for mark in self._marks if mark.text == incident.scope]
             if earlier[-1:] != [kind]:
                 self._marks.append(Mark(time=now, kind=kind, text=incident.scope))

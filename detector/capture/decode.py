@@ -139,7 +139,7 @@ def _ipv4(data: Bytes, at: int, end: int, on_wire: int, row: Any) -> None:
         return
     row["ethertype"] = IPV4
     row["size"] = _number(data, at + 2, 2) or on_wire  # offloading leaves the length 0
-    row["protocol"] = data[at + 9]
+    row["ttl"], row["protocol"] = data[at + 8], data[at + 9]
     row["src_lo"] = IPV4_PREFIX | _number(data, at + 12, 4)
     row["dst_lo"] = IPV4_PREFIX | _number(data, at + 16, 4)
     place = _number(data, at + 6, 2)
@@ -155,7 +155,7 @@ def _ipv6(data: Bytes, at: int, end: int, on_wire: int, row: Any) -> None:
     row["ethertype"] = IPV6
     payload, protocol = _number(data, at + 4, 2), _number(data, at + 6, 1)
     size = 40 + payload if payload or protocol == NO_NEXT_HEADER else on_wire
-    row["size"] = size
+    row["size"], row["ttl"] = size, data[at + 7]
     row["src_hi"], row["src_lo"] = _number(data, at + 8, 8), _number(data, at + 16, 8)
     row["dst_hi"], row["dst_lo"] = _number(data, at + 24, 8), _number(data, at + 32, 8)
     end = min(end, at + size)

@@ -119,7 +119,7 @@ def _ipv4(out: Bytes, at: int, size: int, identification: int, row: Any) -> None
     put_number(out, at + 4, 2, identification)
     if row["fragment"] != WHOLE:
         put_number(out, at + 6, 2, LATER_OFFSET if row["fragment"] == LATER_FRAGMENT else 0x2000)
-    out[at + 8], out[at + 9] = HOP_LIMIT, row["protocol"]
+    out[at + 8], out[at + 9] = row["ttl"] or HOP_LIMIT, row["protocol"]
     put_number(out, at + 12, 4, row["src_lo"])
     put_number(out, at + 16, 4, row["dst_lo"])
     put_number(out, at + 10, 2, -sum_words(out, at, 20) % 0xFFFF)
@@ -127,7 +127,7 @@ def _ipv4(out: Bytes, at: int, size: int, identification: int, row: Any) -> None
 
 @kernel
 def _ipv6(out: Bytes, at: int, size: int, identification: int, row: Any) -> None:
-    out[at], out[at + 6], out[at + 7] = 0x60, row["protocol"], HOP_LIMIT
+    out[at], out[at + 6], out[at + 7] = 0x60, row["protocol"], row["ttl"] or HOP_LIMIT
     put_number(out, at + 4, 2, size - 40)
     put_number(out, at + 8, 8, row["src_hi"])
     put_number(out, at + 16, 8, row["src_lo"])

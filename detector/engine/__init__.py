@@ -2,13 +2,13 @@
 
 import math
 import mmap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.engine import flows, layout, lookahead, records, track
+from detector.engine import flows, layout, lookahead, pauses, records, standing, track
 from detector.engine.slots import Slots, slot_arrays, together
 from detector.packets import TCP, Packets, Rows, join
 from detector.timeline import Timeline
@@ -18,6 +18,8 @@ OUTBOX_ROWS = 1024
 FIRST_FLOWS = 1 << 15
 """The flow table starts at this size, and grows to stay half empty until it is at capacity."""
 RUN_PACKETS = 1 << 13  # between two looks at that
+COUNTERS = 1 << 15
+SIGHTINGS = 1 << 14
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,32 +45,78 @@ class Engine:
         capacity = capacity or Capacity()
         self._most_flows = capacity.flows
         self._flows, self._soonest = _flow_table(min(capacity.flows, FIRST_FLOWS))
-        *arrays, self._ring = together(
+        *arrays, self._sightings, self._ring = together(
             *slot_arrays(capacity.windows, layout.CHAIN),
             *slot_arrays(capacity.facts, np.dtype(np.uint64)),
+            *slot_arrays(min(capacity.facts, COUNTERS), layout.COUNTER),
+            (SIGHTINGS, layout.HOP),
             (capacity.records, layout.RECORD),
         )
-        self._chains, self._facts = Slots(*arrays[:3]), Slots(*arrays[3:])
-        self._outboxes = track.Outboxes(
-            *(np.zeros(OUTBOX_ROWS, row) for row in (layout.SNAPSHOT, layout.FLOW, layout.FLOW))
-        )
+        self._chains, self._facts, self._counters = (Slots(*arrays[n : n + 3]) for n in (0, 3, 6))
+        rows = layout.SNAPSHOT, layout.FLOW, layout.FLOW, layout.RECORD
+        self._outboxes = track.Outboxes(*(np.zeros(OUTBOX_ROWS, row) for row in rows))
         self._traits = np.zeros((3, layout.WINDOW), np.uint64)
         self._notes = np.zeros((2, lookahead.DEPTH), np.uint64)
         self._counts = np.zeros(1, layout.PROGRESS)
         self._counts["secret"], self._counts["keep_finished"] = secret, keep_finished
+        self._counts["pause_at"] = self._counts["storm_bursts"] = np.inf
         self._finished: list[Rows] = []
+        self._storms: list[Rows] = []
 
     def reserve(self) -> None:
         """Take all the tables' memory now. Page by page, it would stall the first flood."""
         if self._may_grow:
             self._resize(self._most_flows)
-        for table in (*self._flows, *self._chains, *self._facts, self._ring, *self._outboxes):
+        slots = *self._flows, *self._chains, *self._facts, *self._counters
+        for table in (*slots, self._sightings, self._ring, *self._outboxes):
             table.view(np.uint8)[:: mmap.PAGESIZE] |= 0
 
+    @property
+    def secret(self) -> int:
+        """The number that keys its hashes, which senders must not be able to guess."""
+        return int(self._counts["secret"][0])
+
+    def count_storms(self, bursts: Sequence[float], rates: Sequence[float]) -> None:
+        """Report the senders that overflow either of two leaky buckets."""
+        self._counts["storm_bursts"], self._counts["storm_rates"] = bursts, rates
+
+    def pause_by(self, moment: float) -> None:
+        """Take no packet from this moment on, or from an earlier one if verdicts are due."""
+        progress = self._counts[0]
+        progress["pauses"], progress["pause_at"], progress["waiting"] = True, moment, 0
+
+    def resume(self) -> None:
+        """Take every packet again, without pauses."""
+        self._counts["pauses"], self._counts["pause_at"] = False, np.inf
+
+    @property
+    def pause_at(self) -> float:
+        return float(self._counts["pause_at"][0])
+
+    def hurry(self, window: int) -> None:
+        """Pause at this window's next snapshot."""
+        pauses.hurry(self._chains, np.uint64(window))
+
     def feed(self, packets: Packets) -> Snapshots:
-        """Take packets in order of time."""
+        """Take packets in order of time, up to any pause. Diverted ones get their `standing`."""
         packets = np.ascontiguousarray(packets)
-        return self._drain(len(packets), lambda at: self._track(packets[: at + RUN_PACKETS], at))
+
+        def run(start: int) -> int:
+            reached = self._track(packets[: start + RUN_PACKETS], start)
+            paused = reached < len(packets) and packets[reached]["time"] >= self.pause_at
+            return len(packets) if paused else reached
+
+        return self._drain(len(packets), run)
+
+    def passed_on(self, packets: Packets) -> None:
+        """Take note that these diverted packets went on their way after all."""
+        standing.note_passed(self._sightings, packets, self._counts)
+
+    def outcomes(self, packets: Packets) -> Rows:
+        """What has come of each of these earlier packets, as rows of `standing.OUTCOME`."""
+        found = np.zeros(len(packets), standing.OUTCOME)
+        standing.look_up(self._flows, self._facts, packets, self._counts, found)
+        return found
 
     def expire(self, now: float) -> Snapshots:
         """Finish the flows that have fallen silent; at infinity, all of them."""
@@ -95,10 +143,10 @@ class Engine:
         """A view of every record still held, in no order."""
         return self._ring[: self.count("records")]
 
-    def answered_at(self, dpid: int, port: int) -> Rows:
-        """The records with replies of which either direction entered at a port."""
+    def exchanges_at(self, dpid: int, port: int) -> Rows:
+        """The records of answered or lasting flows, of which either direction entered at a port."""
         held = self.recent_records()
-        return held.take(records.answered_at(held, np.uint64(dpid), port))
+        return held.take(records.exchanges_at(held, np.uint64(dpid), port))
 
     def count(self, name: str) -> int:
         """`packets`, `flows` or `records` so far, `live_flows`, or `evicted_flows`."""
@@ -109,6 +157,11 @@ class Engine:
         finished, self._finished = self._finished, []
         return join([self._outboxes.finished[:0], *finished])
 
+    def take_storms(self) -> list[Rows]:
+        """Packets of storms since the last call, as records whose `flow` names their counter."""
+        storms, self._storms = self._storms, []
+        return storms
+
     @property
     def _may_grow(self) -> bool:
         return len(self._flows.keys) + layout.WAYS <= self._most_flows
@@ -118,8 +171,9 @@ class Engine:
         if self._may_grow and size < 2 * (self.count("live_flows") + RUN_PACKETS):
             self._resize(4 * size if 8 * size < most else most)
         tables = self._flows, self._soonest, self._ring, self._chains, self._facts
+        context = self._counters, self._sightings, self._outboxes
         scratch = self._traits, self._notes
-        return track.track(packets, start, *tables, self._outboxes, *scratch, self._counts)
+        return track.track(packets, start, *tables, *context, *scratch, self._counts)
 
     def _resize(self, size: int) -> None:
         old, (self._flows, self._soonest) = self._flows, _flow_table(size)
@@ -134,7 +188,10 @@ class Engine:
             heads.append(join([self._outboxes.heads[: progress["heads"]]]))
             if progress["finished"]:
                 self._finished.append(join([self._outboxes.finished[: progress["finished"]]]))
-            progress["snapshots"] = progress["heads"] = progress["finished"] = 0
+            if progress["storms"]:
+                self._storms.append(join([self._outboxes.storms[: progress["storms"]]]))
+            progress["snapshots"] = progress["heads"] = 0
+            progress["finished"] = progress["storms"] = 0
         return Snapshots(*(join(parts) if parts[1:] else parts[0] for parts in (windows, heads)))
 
 

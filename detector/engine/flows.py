@@ -7,9 +7,10 @@ import numpy as np
 from detector.engine import layout as at
 from detector.engine.slots import Slots, locate_either, mix
 from detector.jit import kernel
-from detector.packets import ACK, FIN, ICMP, ICMPV6, RST, SYN, TCP, UDP, Rows
+from detector.packets import ACK, COUNTED, FIN, ICMP, ICMPV6, RST, SYN, TCP, UDP, Rows
 
 MAX_SIZE = 32767
+MAX_RUN = 255
 ACK_SLACK = 1 << 16
 """An acknowledgement this close to the challenge shows that its sender saw the SYN-ACK."""
 EPHEMERAL = 32768  # clients draw their ports from here up
@@ -91,7 +92,9 @@ def open_flow(flow: Any, packet: Any, key: Any) -> None:
     flow["record"] = -1
     flow["station"] = station_of(packet)
     flow["from_syn"] = is_opening(packet)
-    flow["packets"] = flow["challenge"] = flow["response"] = 0
+    flow["packets"] = flow["challenge"] = flow["response"] = flow["speaker"] = flow["run"] = 0
+    flow["opening"] = packet["seq"]
+    flow["heard_s"][0] = flow["heard_s"][1] = -1.0
     flow["shown"][0] = flow["shown"][1] = 0
     flow["one_port"] = False
     flow["sent"] = flow["sent_at_s"] = 0.0
@@ -170,6 +173,17 @@ def advance(flow: Any, packet: Any, side: int) -> None:
         flow["response"] = packet["ack"]
     flow["shown"][side] = shown
     flow["stage"] = stage_of(flow)
+    if not flags & RST:
+        flow["heard_s"][side] = packet["time"] - flow["started"]
+        flow["run"] = min(flow["run"] + 1, MAX_RUN) if flow["speaker"] == side else 1
+        flow["speaker"] = side
+    flow["packets"] += packet["path"] != COUNTED
+    flow["last"] = packet["time"]
+
+
+@kernel
+def is_two_way(flow: Any) -> bool:
+    return bool(flow["stage"] >= (at.ESTABLISHED if flow["from_syn"] else at.ANSWERED))
 
 
 @kernel

@@ -58,15 +58,25 @@ def note_neighbour(facts: Slots, packet: Any, secret: Any) -> None:
 
 
 @kernel
+def pair_key(row: Any, secret: Any) -> Any:
+    src, dst = ends_of(row, secret)
+    return mix(src + dst, 0)
+
+
+@kernel
+def rejection_key(sender: Any, peer: Any) -> Any:
+    return mix(mix(sender, 0), peer)
+
+
+@kernel
 def note_rejection(facts: Slots, packet: Any, secret: Any) -> None:
     src, dst = ends_of(packet, secret)
-    remember(facts, mix(mix(dst, 0), src), packet["time"], np.uint64(0))
+    remember(facts, rejection_key(dst, src), packet["time"], np.uint64(0))
 
 
 @kernel
 def note_exchange(facts: Slots, flow: Any, now: float, secret: Any) -> None:
-    src, dst = ends_of(flow, secret)
-    remember(facts, mix(src + dst, 0), now, flow["key"])
+    remember(facts, pair_key(flow, secret), now, flow["key"])
     remember(facts, sender_key(flow, secret), now, flow["key"])
 
 
@@ -74,7 +84,7 @@ def note_exchange(facts: Slots, flow: Any, now: float, secret: Any) -> None:
 def questions(packet: Any, secret: Any) -> tuple[Any, Any, Any]:
     """The keys of three facts: its sender is known, the pair is, and the peer has rejected it."""
     src, dst = ends_of(packet, secret)
-    return sender_key(packet, secret), mix(src + dst, 0), mix(mix(src, 0), dst)
+    return sender_key(packet, secret), pair_key(packet, secret), rejection_key(src, dst)
 
 
 @kernel

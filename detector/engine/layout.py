@@ -65,12 +65,16 @@ FLOW = np.dtype(
         ("sent_at_s", "f4"),  # the last of them, after `started`
         ("challenge", "u4"),  # the responder's first sequence number
         ("response", "u4"),  # the acknowledgement that answered it
+        ("opening", "u4"),  # the sequence number of its SYN
+        ("heard_s", "f4", (2,)),  # each side's last packet but a reset, after `started`; or -1
         ("station", "u4"),  # a hash of the watched side's port and MAC
         ("gaps_s", "f4", (HEAD,)),
         ("sizes", "i2", (HEAD,)),  # negative from side 1, 0 for no packet
         *_SERVICE,
         ("stage", "u1"),
         ("history", "u1"),
+        ("speaker", "u1"),  # the side that sent the last packet
+        ("run", "u1"),  # and how many it has sent in a row
         ("watched", "u1"),  # the side whose packets make records
         ("shown", "u1", (2,)),  # by each side
         ("from_syn", "?"),
@@ -108,15 +112,18 @@ RECORD = np.dtype(
         ("replies", "f4"),
         ("sent_payload", "f4"),
         ("reply_payload", "f4"),
+        ("caused", "f4"),  # those of `sent` that a router relayed, or that were asked for
         ("denoised", "f4", (3,)),  # mean gap, payload and reply payload; negative if not denoised
+        ("ethertype", "u2"),
         *_SERVICE,
         ("flags", "u1"),
+        ("fragment", "u1"),
+        ("path", "u1"),  # DIVERTED for packets that a rule holds back, and else TAPPED
         ("kind", "u1"),
         ("stage", "u1"),
         ("history", "u1"),
         ("proven", "?"),  # its sender completed this flow's handshake
         ("group", "?"),  # sent to a broadcast or multicast address
-        ("fragmented", "?"),
         ("mutated", "?"),
         ("attack", "u1"),
     ],
@@ -130,6 +137,9 @@ CHAIN = np.dtype(
         ("unjudged", "f4"),
         ("load", "f4"),
         ("completed", "f4"),
+        ("streak", "u2"),  # snapshots since its traffic last began to fail
+        ("failing", "?"),
+        ("hurried", "?"),  # its next snapshot is not to wait for others
     ],
     align=True,
 )
@@ -142,6 +152,34 @@ SNAPSHOT = np.dtype(
         ("serials", "i8", (WINDOW,)),  # oldest first, -1 before the first
         ("image", "u1", (16, FEATURES, 3)),  # record `channel * 16 + row`
         ("grouping", "u1"),
+        ("path", "u1"),
+    ],
+    align=True,
+)
+
+HOP = np.dtype(
+    [
+        ("key", "u8"),
+        ("time", "f8"),
+        ("serial", "i8"),  # of the last packet's record, or -1 once it is known to be relayed
+        ("station", "u4"),
+        ("credit", "f4"),  # packets that a router may yet bring back
+    ]
+)
+"""Alike packets that lately entered with one TTL."""
+
+# What the storm counters count. Each kind that can be answered is followed by its answers.
+STORM_KINDS = 9
+NO_STORM, ARP_ASK, ARP_ANSWER, ND_ASK, ND_ANSWER, DHCP_ASK, DHCP_ANSWER = range(7)
+BROADCAST, NEW_MAC = 7, 8
+STORM_RECORDS = 32
+"""The packets that a storm is reported with."""
+
+COUNTER = np.dtype(
+    [
+        ("since", "f8"),  # a MAC's first frame, or a storm's last report
+        ("levels", "f4", (2,)),  # of its two leaky buckets
+        ("pending", "i4"),  # packets yet to report; for a MAC, 1 until it speaks again
     ],
     align=True,
 )
@@ -154,10 +192,17 @@ PROGRESS = np.dtype(
         ("flows", "i8"),
         ("live_flows", "i8"),
         ("evicted_flows", "i8"),
-        ("snapshots", "i8"),  # this and the next two: rows filled in the outboxes
+        ("snapshots", "i8"),  # this and the next three: rows filled in the outboxes
         ("heads", "i8"),
         ("finished", "i8"),
+        ("storms", "i8"),
+        ("waiting", "i8"),  # snapshots since the last pause
+        ("pause_at", "f8"),
+        ("storm_bursts", "f4", (2,)),
+        ("storm_rates", "f4", (2,)),
+        ("asked", "f4", (STORM_KINDS,)),  # questions of each kind that may yet be answered
         ("keep_finished", "?"),
+        ("pauses", "?"),
     ],
     align=True,
 )

@@ -11,7 +11,7 @@ from detector.engine.history import questions
 from detector.engine.slots import Slots, first_way, locate, locate_either, mix
 from detector.engine.windows import window_key
 from detector.jit import CACHE_LINE, kernel, prefetch
-from detector.packets import Packets, Rows
+from detector.packets import TAPPED, Packets, Rows
 
 STEP = 4
 """Packets between two steps."""
@@ -44,13 +44,13 @@ def look_ahead(
         for fact in questions(packets[near], secret):
             prefetch(facts.keys, first_way(facts.keys, fact), 0)
         for grouping in (at.BY_DESTINATION, at.BY_SOURCE):
-            _fetch_set(chains, window_key(packets[near], grouping, secret))
+            _fetch_set(chains, window_key(packets[near], grouping, TAPPED, secret))
 
     key, slot = notes[0, next_up % DEPTH], notes[1, next_up % DEPTH]
     if flows.keys[slot] == key:
         _fetch_row(ring, flows.rows[slot]["record"] % len(ring))
     else:
-        key = window_key(packets[next_up], at.BY_SOURCE, secret)
+        key = window_key(packets[next_up], at.BY_SOURCE, TAPPED, secret)
         prefetch(chains.rows, locate(chains.keys, chains.times, key), 0)
 
 

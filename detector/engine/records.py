@@ -11,6 +11,7 @@ from detector.engine.slots import Slots, locate_either
 from detector.jit import kernel
 from detector.packets import (
     ACK,
+    DIVERTED,
     DNS,
     FIN,
     ICMP,
@@ -19,9 +20,10 @@ from detector.packets import (
     LATER_FRAGMENT,
     RST,
     SYN,
+    TAPPED,
     TCP,
     UDP,
-    WHOLE,
+    WORKING,
     Rows,
 )
 
@@ -57,6 +59,23 @@ def is_group(packet: Any) -> bool:
 
 
 @kernel
+def path_of(packet: Any) -> int:
+    """Which windows a packet belongs in. A rule holds back no flow that works."""
+    return DIVERTED if packet["path"] == DIVERTED and not packet["standing"] & WORKING else TAPPED
+
+
+@kernel
+def describe(record: Any, packet: Any) -> None:
+    """Copy all that a rule can match to a record."""
+    copy_ends(record, packet)
+    record["src_mac"], record["dst_mac"] = packet["src_mac"], packet["dst_mac"]
+    record["ethertype"], record["fragment"] = packet["ethertype"], packet["fragment"]
+    record["flags"], record["kind"] = packet["flags"], kind_of(packet)
+    record["group"], record["path"] = is_group(packet), path_of(packet)
+    record["started"] = packet["time"]
+
+
+@kernel
 def is_full(record: Any, packet: Any) -> bool:
     """Whether the packet should open a new record.
 
@@ -64,6 +83,8 @@ def is_full(record: Any, packet: Any) -> bool:
     rate jumps, so a flow that turns into a flood is judged as quickly as a new one.
     """
     if packet["time"] - record["started"] > at.RECORD_S or station_of(packet) != station_of(record):
+        return True
+    if record["path"] != path_of(packet):
         return True
     if record["sent"] < at.RECORD_PACKETS:
         return False
@@ -75,18 +96,14 @@ def is_full(record: Any, packet: Any) -> bool:
 
 @kernel
 def open_record(record: Any, serial: int, flow: Any, packet: Any) -> None:
-    copy_ends(record, packet)
+    describe(record, packet)
     record["serial"], record["earlier_in_flow"] = serial, flow["record"]
     record["flow"] = flow["key"]
-    record["src_mac"], record["dst_mac"] = packet["src_mac"], packet["dst_mac"]
-    record["started"] = packet["time"]
     record["flow_age_s"] = packet["time"] - flow["started"] if flow["sent"] else 0.0
     record["flow_sent"] = flow["sent"]
-    record["span_s"] = record["sent"] = record["replies"] = 0.0
+    record["span_s"] = record["sent"] = record["replies"] = record["caused"] = 0.0
     record["sent_payload"] = record["reply_payload"] = 0.0
     record["denoised"][0] = -1.0
-    record["flags"], record["kind"] = packet["flags"], kind_of(packet)
-    record["group"], record["fragmented"] = is_group(packet), packet["fragment"] != WHOLE
     record["mutated"], record["attack"] = flow["mutated"], flow["attack"]
     flow["record"] = serial
 
@@ -147,14 +164,15 @@ def restore(flows: Slots, ring: Rows, heads: Rows, denoised: Any) -> None:
 
 
 @kernel
-def answered_at(ring: Rows, dpid: Any, port: int) -> NDArray[np.int64]:
-    """Which records had replies, and entered at this port or had their replies enter there."""
+def exchanges_at(ring: Rows, dpid: Any, port: int) -> NDArray[np.int64]:
+    """Which records entered at this port and were answered or went on, or were answered here."""
     found, count = np.empty(len(ring), np.int64), 0
     for index in range(len(ring)):
         record = ring[index]
         asked = record["port"] == port and record["dpid"] == dpid
         replied = record["reply_port"] == port and record["reply_dpid"] == dpid
-        if (asked or replied) and record["replies"] > 0:
+        lasting = asked and record["flow_sent"] >= at.HEAD
+        if lasting or ((asked or replied) and record["replies"] > 0):
             found[count] = index
             count += 1
     return found[:count]

@@ -2,7 +2,7 @@
 
 1. Find its flow, or open one, and extend the flow's head and stage.
 2. Add it to the flow's open record, or open the next record and link it into its two windows.
-3. Put each head that is complete, and each window that is due, in an outbox.
+3. Put each head that is complete, each window that is due, and each storm in an outbox.
 """
 
 from typing import NamedTuple
@@ -10,18 +10,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.engine import flows, history, records, windows
+from detector.engine import flows, history, hops, pauses, records, standing, storms, windows
 from detector.engine import layout as at
 from detector.engine.lookahead import look_ahead
 from detector.engine.slots import Slots
 from detector.jit import lean_kernel
-from detector.packets import IPV4, IPV6, Packets, Rows
+from detector.packets import DIVERTED, IPV4, IPV6, REPEATED, Packets, Rows
 
 
 class Outboxes(NamedTuple):
     snapshots: Rows
     heads: Rows
     finished: Rows
+    storms: Rows
 
 
 @lean_kernel
@@ -33,18 +34,23 @@ def track(
     ring: Rows,
     chains: Slots,
     facts: Slots,
+    counters: Slots,
+    sightings: Rows,
     outboxes: Outboxes,
     traits: NDArray[np.uint64],
     notes: NDArray[np.uint64],
     counts: Rows,
 ) -> int:
-    """Returns the packet to go on from once the outboxes are read."""
+    """Returns the packet to go on from, once the outboxes are read or the pause is over."""
     keys, due, rows = table
-    snapshots, heads, finished = outboxes
+    snapshots, heads, finished, reports = outboxes
     progress = counts[0]
     secret = progress["secret"]
     for index in range(start, len(packets)):
-        if max(progress["snapshots"], progress["heads"], progress["finished"]) + 2 > len(heads):
+        filled = max(progress["snapshots"], progress["heads"], progress["finished"])
+        if max(filled, progress["storms"]) + 2 > len(heads):
+            return index
+        if packets[index]["time"] >= progress["pause_at"]:
             return index
         look_ahead(packets, index, notes, table, ring, chains, facts, secret)
         packet = packets[index]
@@ -53,7 +59,12 @@ def track(
         discovery = history.is_discovery(packet)
         if discovery:
             history.note_neighbour(facts, packet, secret)
+        storm = storms.kind_of(packet)
+        asked_for = storm != at.NO_STORM and storms.count(
+            counters, packet, storm, reports, progress
+        )
         if packet["ethertype"] != IPV4 and packet["ethertype"] != IPV6:
+            storms.meet(counters, packet, reports, progress)
             continue
         if history.is_rejection(packet):
             history.note_rejection(facts, packet, secret)
@@ -68,7 +79,12 @@ def track(
             flows.open_flow(flow, packet, key)
             progress["flows"] += 1
             progress["live_flows"] += 1
-        side, stage = flows.side_of(flow, packet), flow["stage"]
+        side, was_two_way = flows.side_of(flow, packet), flows.is_two_way(flow)
+        diverted, station = packet["path"] == DIVERTED, flows.station_of(packet)
+        if diverted or flow["packets"] < 3 or (not side and station != flow["station"]):
+            storms.meet(counters, packet, reports, progress)
+        if diverted and standing.is_repeated(flow, packet):
+            packet["standing"] |= REPEATED
         if flow["ended"] and now - flow["last"] > at.FLOW_SETTLE_S:
             flows.finish_head(rows, slot, heads, progress)
         if not flow["head_done"]:
@@ -77,15 +93,14 @@ def track(
         if turns:
             records.turn_around(flow, packet, ring)
         flows.advance(flow, packet, side)
-        flow["packets"] += 1
-        flow["last"] = now
+        if diverted:
+            packet["standing"] |= standing.in_flow(facts, flow, packet, side, secret)
         settling = flow["ended"] and not flow["head_done"]
         due[slot] = now + (at.FLOW_SETTLE_S if settling else at.FLOW_IDLE_S)
         soonest[slot // at.BLOCK] = min(soonest[slot // at.BLOCK], due[slot])
 
-        two_way = at.ESTABLISHED if flow["from_syn"] else at.ANSWERED
         age_s = now - flow["started"]
-        if stage < two_way and side == flow["watched"] and age_s - flow["sent_at_s"] > at.RETRY_S:
+        if not was_two_way and side == flow["watched"] and age_s - flow["sent_at_s"] > at.RETRY_S:
             flow["record"], flow["sent"], flow["sent_at_s"] = -1, 0.0, age_s
         record = ring[flow["record"] % len(ring)]
         is_open = flow["record"] >= 0 and record["serial"] == flow["record"]
@@ -107,18 +122,23 @@ def track(
                 record["reply_dpid"], record["reply_port"] = flow["dpid"], flow["port"]
             progress["records"] += 1
             for grouping in (at.BY_DESTINATION, at.BY_SOURCE):
-                window = windows.window_key(record, grouping, secret)
-                if windows.link(chains, ring, record, window, grouping, unjudged):
+                window = windows.link(chains, ring, record, grouping, unjudged, secret)
+                if window >= 0:
                     snapshot = snapshots[progress["snapshots"]]
-                    snapshot["key"] = window
+                    snapshot["key"] = chains.keys[window]
                     windows.draw(snapshot, ring, record["serial"], grouping, traits)
                     progress["snapshots"] += 1
+                    if progress["pauses"]:
+                        pauses.after_snapshot(chains.rows[window], snapshot, ring, progress)
         elif is_seen and is_open:
             records.add_packet(record, flow, packet, is_reply)
+        if is_seen and not is_reply:
+            relayed = hops.is_relayed(sightings, ring, packet, record["serial"], secret)
+            record["caused"] += packet["weight"] * (relayed or asked_for)
 
-        if flow["stage"] >= two_way and (is_new or stage < two_way):
+        if flows.is_two_way(flow) and (is_new or not was_two_way):
             history.note_exchange(facts, flow, now, secret)
-            if stage < two_way and (is_new or is_open):
+            if not was_two_way and (is_new or is_open):
                 windows.complete(chains, record, secret)
         if flow["packets"] == at.HEAD:
             flows.finish_head(rows, slot, heads, progress)

@@ -3,10 +3,12 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from detector.engine import layout as at
 from detector.engine.slots import Slots, find, locate, mix
 from detector.jit import kernel
-from detector.packets import ICMP, ICMPV6, MTU, TCP, UDP, Rows
+from detector.packets import ICMP, ICMPV6, MTU, TAPPED, TCP, UDP, Rows
 
 JUDGE_EVERY = 16
 """Packets between two snapshots of a window; a record counts for `RECORD_PACKETS` at most."""
@@ -40,9 +42,13 @@ LEVELS = {CONTEXT: CONTEXTS, KIND: at.KINDS, STAGE: at.STAGES}
 
 
 @kernel
-def window_key(record: Any, grouping: int, secret: Any) -> Any:
+def window_key(record: Any, grouping: int, path: int, secret: Any) -> Any:
+    """What a rule holds back has windows of its own, so that it hides nothing that passes."""
     protocol = record["protocol"] if record["protocol"] in (TCP, UDP, ICMP, ICMPV6) else 0
-    key = mix(mix(mix(secret, record["dpid"]), record["port"]), protocol * 2 + grouping)
+    key = mix(
+        mix(mix(secret, record["dpid"]), record["port"]),
+        protocol * 2 + grouping + 512 * np.int64(path),
+    )
     if grouping == at.BY_SOURCE:
         return mix(mix(key, record["src_hi"]), record["src_lo"])
     return mix(mix(key, record["dst_hi"]), record["dst_lo"])
@@ -56,14 +62,22 @@ def peer_of(record: Any, grouping: int) -> Any:
 
 
 @kernel
-def link(chains: Slots, ring: Rows, record: Any, key: Any, grouping: int, packets: float) -> bool:
-    """Append the record to one of its windows, and say whether that is due for a snapshot."""
+def link(chains: Slots, ring: Rows, record: Any, grouping: int, packets: float, secret: Any) -> int:
+    """Append the record to one of its windows. Returns its slot if a snapshot is due, or -1."""
     keys, times, rows = chains
+    key = window_key(record, grouping, record["path"], secret)
     slot = locate(keys, times, key)
     chain, now = rows[slot], record["started"]
     if keys[slot] != key or now - times[slot] > at.WINDOW_S:
         chain["newest"], chain["judged_at"], chain["unjudged"] = -1, 0.0, 0.0
         chain["load"] = chain["completed"] = 0.0
+        chain["streak"], chain["failing"], chain["hurried"] = 0, False, False
+        if record["path"] != TAPPED:  # it goes on from the window that earned the rule
+            earned = window_key(record, grouping, TAPPED, secret)
+            trunk = find(keys, earned, earned)
+            if trunk >= 0:
+                rows[slot] = rows[trunk]
+                times[slot] = times[trunk]
     elif grouping == at.BY_SOURCE:
         # What a source sends to one peer is also judged in that peer's window.
         earlier = ring[chain["newest"] % len(ring)]
@@ -78,11 +92,11 @@ def link(chains: Slots, ring: Rows, record: Any, key: Any, grouping: int, packet
     chain["newest"] = record["serial"]
     chain["unjudged"] += packets
     if chain["unjudged"] < JUDGE_EVERY:
-        return False
+        return -1
     if now - chain["judged_at"] < JUDGE_GAP_S and chain["unjudged"] < at.WINDOW:
-        return False
+        return -1
     chain["judged_at"], chain["unjudged"] = now, 0.0
-    return True
+    return slot
 
 
 @kernel
@@ -93,7 +107,7 @@ def complete(chains: Slots, record: Any, secret: Any) -> None:
     then tells a crowd from a flood.
     """
     for grouping in (at.BY_DESTINATION, at.BY_SOURCE):
-        key = window_key(record, grouping, secret)
+        key = window_key(record, grouping, record["path"], secret)
         slot = find(chains.keys, key, key)
         if slot >= 0:
             chains.rows[slot]["completed"] += 1
@@ -116,6 +130,7 @@ def draw(snapshot: Any, ring: Rows, newest: int, grouping: int, traits: Any) -> 
     serials, image = snapshot["serials"], snapshot["image"]
     now = ring[newest % len(ring)]["started"]
     snapshot["time"], snapshot["grouping"] = now, grouping
+    snapshot["path"] = ring[newest % len(ring)]["path"]
     serials[:] = -1
     image[:] = 0
     first, serial = at.WINDOW, newest

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from controller.matching import matches
-from controller.policy.incident import Incident
-from controller.policy.settings import PolicySettings
+from controller.respond.incident import Incident
+from controller.respond.settings import PolicySettings
 from controller.simulation.runner import RULE_DELAY_S, Judge, simulate
 from detector.bundle import Bundle
 from detector.capture.reader import read_packets
@@ -65,7 +65,7 @@ def measure(
     attack, bystander = packets["tag"] == ATTACK, is_ip(packets) & (packets["tag"] == 0)
     attack_packets, incidents = packets[attack], simulation.incidents
     true = [each for each in incidents if _is_about(each, attack_packets)]
-    ruled_at = [each.detected_at + RULE_DELAY_S for each in true if each.rule]
+    ruled_at = [each.detected_at + RULE_DELAY_S for each in true if each.action != "alert"]
     return Outcome(
         label=label,
         hours=float(np.minimum(np.diff(packets["time"]), LONGEST_PAUSE_S).sum()) / 3600,
@@ -75,8 +75,8 @@ def measure(
         bystanders_lost=int((bystander & ~passed).sum()),
         first_rule_s=min(ruled_at) - float(attack_packets["time"][0]) if ruled_at else None,
         rules=simulation.rules_used,
-        false_rules=sum(each.rule is not None for each in incidents) - len(ruled_at),
-        alerts=sum(each.rule is None for each in incidents),
+        false_rules=sum(each.action != "alert" for each in incidents) - len(ruled_at),
+        alerts=sum(each.action == "alert" for each in incidents),
         detected=bool(true),
     )
 

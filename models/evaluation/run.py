@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from rich.progress import Progress
 
-from controller.policy.settings import PolicySettings
+from controller.respond.settings import PolicySettings
 from detector.bundle import Bundle
 from detector.mutations import MUTATIONS
 from models.evaluation import baselines

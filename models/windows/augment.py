@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from controller.matching import Mask
 from detector.mutations import MUTATIONS, mutate_packets
-from detector.packets import ARP, SYN, TCP, UDP, Packets, join
+from detector.packets import ARP, SYN, TCP, UDP, Mask, Packets, join
 
 BUSY_RATE = 3000
 """Packets a second above which the tap may begin to lose some."""

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from controller.defence import Defence
-from detector.bundle import CLASSES, Bundle
+from controller.respond.settings import PolicySettings
+from controller.simulation.runner import simulate
+from detector.bundle import BENIGN, CLASSES, FLOW_VERDICT, WINDOW_VERDICT, Bundle
 from detector.capture.reader import read_batches
-from detector.engine import Capacity, Engine
-from detector.engine.layout import RECORD_PACKETS
+from detector.engine import Engine
+from detector.engine.layout import RECORD_PACKETS, SNAPSHOT
 from detector.flow_image import flow_images
 from detector.packets import SYN, Packets, Rows, in_order, is_ip, join
 from detector.timeline import Timeline
+from detector.verdicts import Snapshots, Verdicts
 from models.labels import Labelled
 from models.synthetic import attacks, benign
 from models.synthetic.scene import CLIENT, SERVER, Scene
@@ -30,7 +32,7 @@ FIRST, LATER = 8, 10
 PIECE = 20_000
 """Long captures are cut into pieces of this many packets."""
 MOST_PIECES = 50
-DENOISED_STRETCH = 400
+OBSERVE = PolicySettings(mode="observe")
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,19 +64,27 @@ def read_pieces(row: Labelled, rng: np.random.Generator) -> list[Piece]:
 def snapshots_of(
     packets: Packets, denoiser: Bundle | None = None
 ) -> tuple[Rows, NDArray[np.bool_]]:
-    """Every window that the engine takes, as `EXAMPLE` rows, and which of them are usable."""
-    engine = Engine(Capacity.for_packets(len(packets)))
-    if denoiser is None:
-        windows = engine.feed(packets).windows
-    else:
-        defence, parts = Defence(denoiser, engine=engine), []
-        for start in range(0, len(packets), DENOISED_STRETCH):
-            part, heads = engine.feed(packets[start : start + DENOISED_STRETCH])
-            verdicts = denoiser.judge_flows(flow_images(heads["sizes"], heads["gaps_s"]))
-            defence.conclude_flows(heads, verdicts, 0.0)
-            parts.append(part)
-        windows = join(parts)
-    records, present = engine.records(windows["serials"])  # (windows, 48)
+    """Every window that a controller would judge, as `EXAMPLE` rows, and which are usable."""
+    taken = [np.zeros(0, SNAPSHOT)]
+
+    def by_tags(due: Snapshots, engine: Engine) -> Verdicts:
+        """Call benign windows so, which earns counting rules, and leave the others undecided."""
+        taken.append(due.windows)
+        records, present = engine.records(due.windows["serials"])
+        windows, heads = (
+            np.zeros(len(present), WINDOW_VERDICT),
+            np.zeros(len(due.heads), FLOW_VERDICT),
+        )
+        windows["classes"][:, BENIGN] = np.where((records["tag"] * present).any(1), 0.5, 1)
+        if denoiser:
+            heads = denoiser.judge_flows(flow_images(due.heads["sizes"], due.heads["gaps_s"]))
+        return Verdicts(windows, heads)
+
+    simulation, _ = simulate(
+        packets, denoiser or Bundle.load(), settings=OBSERVE, judge_with=by_tags
+    )
+    windows = join(taken)
+    records, present = simulation.defence.engine.records(windows["serials"])  # (windows, 48)
     tags = records["tag"] * present
     examples = np.zeros(len(windows), EXAMPLE)
     examples["image"], examples["label"], examples["blamed"] = (

@@ -9,8 +9,8 @@ from statistics import median
 
 import numpy as np
 
-from controller.policy.incident import Incident
-from controller.policy.settings import Label
+from controller.respond.incident import Incident
+from controller.respond.settings import Label
 from controller.rules import Ingress, Scope
 from controller.service.client import Client
 from controller.service.history import BATCH, History
@@ -88,9 +88,10 @@ def _write_history(history: History, count: int) -> None:
     for number in range(count):
         scope = Scope(Ingress(1, 4), FORGED[4][number % 50_000], LAN[4][number % 250])
         label: Label = "dos" if number % 100 else "scan"
-        incident = Incident(number, label, "drop", scope, now, now, REASON, window_image=image)
-        incident.sources = (FORGED[4][number % 50_000],)
-        incident.ended_at = now if number < count - count // OPEN_EVERY else None
+        ended_at = now if number < count - count // OPEN_EVERY else None
+        incident = Incident(
+            number, label, "drop", scope, now, now, REASON, window_image=image, ended_at=ended_at
+        )
         history.add(number, IncidentView.of(incident, 0), Evidence.of(incident))
         if number % BATCH == 0:
             history.save()

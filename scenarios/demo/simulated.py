@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from controller.rules import Drop, Ingress, Limit
+from controller.rules import Divert, Ingress, Limit
 from controller.service.incidents import IncidentView
 from controller.simulation.runner import Simulation
 from detector import packets as p
@@ -68,7 +68,7 @@ def simulate() -> Outcome:
                 on_attackers_port=rule.scope.ingress.port in attackers_ports,
             )
             for entry in simulation.switch.entries.values()
-            if isinstance(entry.rule.action, Drop | Limit)
+            if isinstance(entry.rule.action, Divert | Limit)
         ],
         requests=list(map(Attempt, reports["time"][:: len(EXCHANGE)].tolist(), complete.tolist())),
         incidents=[

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from controller.matching import Mask
 from controller.service.client import Client
 from controller.service.state import STATE_VARIABLE
-from detector.packets import Packets, is_ip, to_halves
+from detector.packets import Mask, Packets, is_ip, to_halves
 from scenarios.replay import player
 from scenarios.replay.casting import Cast
 from scenarios.replay.player import Drift
@@ -46,12 +45,17 @@ class Stage:
         self._clients: list[Job[list[Attempt]]] = []
         self._replay: Job[Drift] | None = None
         self._rules: list[SeenRule] = []
+        self._marks: list[float] = []
 
     def attack(self, source: Host, *targets: Endpoint) -> None:
         """Count as the attack whatever `source` sends to these addresses."""
         mac = addresses.mac(source.number)
         victims = np.array([to_halves(target.address)[1] for target in targets], np.uint64)
         self._attacks.append(lambda p: (p["src_mac"] == mac) & np.isin(p["dst_lo"], victims))
+
+    def attack_where(self, picks: Callable[[Packets], Mask]) -> None:
+        """Count as the attack the packets that a function picks."""
+        self._attacks.append(picks)
 
     def clients(self, *jobs: Job[list[Attempt]]) -> None:
         """Count these clients' requests."""
@@ -76,6 +80,10 @@ class Stage:
         pairs = np.unique(_pairs(cast.packets[cast.packets["tag"] == 1]))
         self._attacks.append(lambda packets: np.isin(_pairs(packets), pairs))
         self._replay = player.play(self.lab, cast)
+
+    def mark(self) -> None:
+        """Note this moment in the outcome."""
+        self._marks.append(time.time() - self._began)
 
     def pause(self, seconds: float) -> None:
         self.wait(Job(lambda: time.sleep(seconds)))
@@ -111,6 +119,7 @@ class Stage:
             requests=[Attempt(each.time - self._began, each.answered) for each in sorted(requests)],
             incidents=self.incidents(),
             drift=drift,
+            marks=self._marks,
         )
 
     def incidents(self) -> list[dict[str, object]]:

@@ -44,6 +44,7 @@ class Outcome:
     requests: list[Attempt] = field(default_factory=list)
     incidents: list[dict[str, object]] = field(default_factory=list)
     drift: Drift | None = None
+    marks: list[float] = field(default_factory=list)  # the moments that the script marked
 
     @property
     def stopped(self) -> float | None:

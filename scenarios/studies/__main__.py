@@ -1,9 +1,11 @@
 """Run the studies and print their figures."""
 
+from types import ModuleType
+
 import click
 import numpy as np
 
-from scenarios.studies.evasions import STUDIES
+from scenarios.studies import evasions, newcomers, outages, wrong_verdicts
 from scenarios.studies.soak import soak
 from scenarios.traffic.frames import load_kernels
 from topologies.lab.isolation import obstacle
@@ -20,12 +22,18 @@ def main() -> None:
     load_kernels()
 
 
-@main.command()
-@click.argument("names", nargs=-1, type=click.Choice(list(STUDIES)))
-def evasions(names: tuple[str, ...]) -> None:
-    """Try attacks that are made to slip past the rules."""
-    for name in names or STUDIES:
-        click.echo(f"{name}: {STUDIES[name]()}")
+def _add_group(module: ModuleType) -> None:
+    """A command that runs the named studies of a module, or all of them."""
+
+    @main.command(module.__name__.rpartition(".")[2].replace("_", "-"), help=module.__doc__)
+    @click.argument("names", nargs=-1, type=click.Choice(list(module.STUDIES)))
+    def run(names: tuple[str, ...]) -> None:
+        for name in names or module.STUDIES:
+            click.echo(f"{name}: {module.STUDIES[name]()}")
+
+
+for group in (evasions, newcomers, outages, wrong_verdicts):
+    _add_group(group)
 
 
 @main.command("soak")

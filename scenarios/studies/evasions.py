@@ -1,4 +1,4 @@
-"""Attacks made to slip past the rules, and what a rule costs a newcomer. Each returns a finding."""
+"""Attacks made to slip past the rules. Each returns a finding."""
 
 import time
 from collections.abc import Callable
@@ -8,12 +8,11 @@ import numpy as np
 from controller.rules import Network
 from scenarios.stage.live import Stage, perform
 from scenarios.stage.outcome import Outcome
-from scenarios.traffic import attacks, booting, clients, services
+from scenarios.traffic import booting, clients, services
 from scenarios.traffic.floods import Flood, flood
-from scenarios.traffic.recipe import at, remote
+from scenarios.traffic.recipe import at
 from scenarios.traffic.services import MODBUS
 from topologies.addresses import FORGED
-from topologies.lab.manager import wait_for
 from topologies.networks import SmartHome, Star, numbered
 
 SYN_FLOOD = Flood("syn", 2_000, 2_000, MODBUS, sources=FORGED[4])
@@ -88,54 +87,4 @@ def dhcp() -> str:
     return _broadcast_flood(booting.dhcp_flood)
 
 
-def _newcomers(place: str) -> str:
-    """100 new connections go to the flooded service, by the flood's own port."""
-
-    def play(stage: Stage) -> None:
-        lab, server = stage.lab, stage.lab["server"]
-        services.device_server(server)
-        client = lab[place if place == "internet" else f"{place}2"]
-        # The port has had ordinary traffic, which shows that it is shared.
-        regulars = [remote(number) for number in range(200, 208)] if place == "internet" else 1
-        clients.ask(client, at(server), clients.MODBUS_READ, rate=2, seconds=15, clients=regulars)
-        stage.pause(2)
-        if place == "guest":
-            attacks.hping(lab["guest1"], at(server), "syn", rate=2_000, count=30_000, port=MODBUS)
-        else:
-            bot = lab["wifi1" if place == "wifi" else place]
-            flood(bot, at(server), Flood("syn", 2_000, 30_000, MODBUS, sources=FORGED[4]))
-        wait_for(lab.rules, "a rule")
-        addresses = [remote(number) for number in range(1, 101)] if place == "internet" else 100
-        stage.clients(
-            clients.ask(
-                *(client, at(server), clients.MODBUS_READ),
-                rate=0.125,
-                seconds=8,
-                clients=addresses,
-                reconnect=True,
-                timeout_s=3.5,
-            )
-        )
-
-    return _finding(perform(SmartHome(wireless=2, natted=2), play))
-
-
-def newcomer_on_uplink() -> str:
-    return _newcomers("internet")
-
-
-def newcomer_behind_access_point() -> str:
-    return _newcomers("wifi")
-
-
-def newcomer_behind_nat() -> str:
-    return _newcomers("guest")
-
-
-STUDIES = {
-    study.__name__: study
-    for study in (
-        *(pulses, subnet, forged_subnet, arp, dhcp),
-        *(newcomer_on_uplink, newcomer_behind_access_point, newcomer_behind_nat),
-    )
-}
+STUDIES = {study.__name__: study for study in (pulses, subnet, forged_subnet, arp, dhcp)}

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from controller.policy.settings import MAX_LIFETIME_S
+from controller.respond.settings import MAX_LIFETIME_S
 from scenarios.traffic import clients, services
 from scenarios.traffic.floods import Flood, flood
 from scenarios.traffic.recipe import at, finish

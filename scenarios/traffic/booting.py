@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import select
 import socket
 import time
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from topologies.addresses import LAN
 from topologies.nodes import Host
 
 BROADCAST = b"\xff" * 6
+DHCP_CLIENT = 68
 MDNS, MDNS6, SSDP = ("224.0.0.251", 5353), ("ff02::fb", 5353), ("239.255.255.250", 1900)
 SEARCH = b'M-SEARCH * HTTP/1.1\r\nMAN: "ssdp:discover"\r\nMX: 1\r\nST: ssdp:all\r\n\r\n'
 SSDP_DETAILS = b"CACHE-CONTROL: max-age=1800\r\nUSN: uuid:" + b"0" * 200 + b"\r\n\r\n"
@@ -68,6 +70,21 @@ def dhcp_flood(source: Host, *, rate: float, count: int) -> None:
     transmit(source, _paced((_dhcp(mac, dpkt.dhcp.DHCPDISCOVER, each) for each in clients), rate))
 
 
+@recipe
+def lease(source: Host, *, tries: int = 4) -> bool:
+    """Whether a server offers an address, when asked once a second."""
+    mac = addresses.mac(source.number).to_bytes(6)
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as offers:
+        offers.bind(("", DHCP_CLIENT))
+        for _ in range(tries):
+            transmit(source, [(0, _dhcp(mac, dpkt.dhcp.DHCPDISCOVER))])
+            end = time.monotonic() + 1
+            while select.select([offers], [], [], max(0, end - time.monotonic()))[0]:
+                if dpkt.dhcp.DHCP(offers.recv(2048)).chaddr == mac:
+                    return True
+    return False
+
+
 def _paced(frames: Iterator[bytes], rate: float) -> Iterator[tuple[float, bytes]]:
     return ((index / rate, frame) for index, frame in enumerate(frames))
 
@@ -91,7 +108,7 @@ def _dhcp(mac: bytes, kind: int, client: bytes | None = None) -> bytes:
         (dpkt.dhcp.DHCP_OPT_PARAM_REQ, b"\1\3\6"),
     ]
     message = bytes(dpkt.dhcp.DHCP(chaddr=client or mac, flags=0x8000, opts=options))
-    udp = dpkt.udp.UDP(sport=68, dport=67, ulen=308, data=message.ljust(300, b"\0"))
+    udp = dpkt.udp.UDP(sport=DHCP_CLIENT, dport=67, ulen=308, data=message.ljust(300, b"\0"))
     packet = dpkt.ip.IP(dst=b"\xff" * 4, p=dpkt.ip.IP_PROTO_UDP, data=udp)
     return _broadcast(mac, dpkt.ethernet.ETH_TYPE_IP, packet)
 

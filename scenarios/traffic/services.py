@@ -89,6 +89,11 @@ def hide(host: Host) -> None:
     host.run("nft", "-f", "-", stdin=f"table inet firewall {{ chain in {{ {chain} }}; }}")
 
 
+def reveal(host: Host) -> None:
+    """Undo `hide`."""
+    host.run("nft", "delete", "table", "inet", "firewall")
+
+
 def _await_port(host: Host, port: int) -> None:
     wait_for(lambda: host.run("ss", "-Hltn", f"sport = {port}"), f"port {port} of {host.name}")
 

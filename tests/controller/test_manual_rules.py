@@ -4,36 +4,21 @@ import math
 
 import pytest
 
-from controller.defence import Defence
-from controller.network.core import Network
-from controller.network.settings import NetworkSettings
 from controller.rules import Drop, Ingress, Limit, Scope
-from detector.bundle import Bundle
-from detector.engine import Capacity, Engine
+from detector.packets import blank
 from models.synthetic.scene import START
+from tests.controller.loop import Loop
 from tests.controller.network.mock_switch import MockSwitch
-from tests.controller.network.rig import Rig, frame, ip
+from tests.controller.network.rig import frame, ip
 from tests.traffic import BOT, BOT_IP, EDGE, Run, scene, syn_flood
 
 HOST = Scope(Ingress(1, 1), ip(1))
 
 
-class Controller(Rig):
-    """A restart knows nothing but what the switch holds, as a standby does."""
-
-    def restart(self):
-        self.defence = Defence(Bundle.load(), engine=Engine(Capacity(8, 8, 8, 8)))
-        self.network, self.tapped = Network(NetworkSettings(), self.defence), 0
-        self.connect(1)
-
-    def settle(self):
-        self.network.apply(self.defence.changes(), self.now)
-        super().settle()
-
+class Controller(Loop):
     def minutes(self, count):
         for _ in range(count):
             self.now += 59
-            self.defence.tick(self.now)
             self.wait(1)
 
     def block(self, action, seconds=math.inf):
@@ -90,8 +75,9 @@ def test_manual_rules_are_no_offences():
     def blocked_often(defence):
         for turn in range(4):
             defence.impose(Scope(EDGE, BOT_IP), Drop(), "a test", START - 99, START - 90 + turn)
-            defence.tick(START - 9)
+            defence.step(blank(0), START - 9)
 
     s = scene()
     syn_flood(s, src=BOT)
-    assert Run(s, own_port=True, before=blocked_often).incidents[-1].lifetime_s == 30
+    incident = Run(s, own_port=True, before=blocked_often).incidents[-1]
+    assert incident.ends_by - incident.detected_at == 30

@@ -169,6 +169,7 @@ def test_any_header_values_are_survived(seed):
     packets = rng.choice([0, 0, 0, 1, 6, 255], 300 * PACKET.itemsize).astype("u1").view(PACKET)
     packets["time"], packets["ethertype"] = rng.uniform(0, 500, 300), IPV4
     packets["weight"] = rng.choice([0, 1, 1e6], 300)
+    packets["path"] = 0
     engine = Engine(Capacity(16, 16, 16, 16), keep_finished=True)
     engine.feed(packets)
     engine.expire(np.inf)

@@ -20,6 +20,9 @@ from topologies.networks import Network
 from topologies.nodes import AccessPoint, Host
 
 GUARD_TABLE = 0
+ADDRESSES = {"nw_src", "nw_dst", "ipv6_src", "ipv6_dst"}
+RULE_COOKIE = 0xF1D5
+"""How the cookie of each of Floodwall's rules begins."""
 READY = "Floodwall is ready"
 LOG_TAIL = 4000
 
@@ -97,7 +100,7 @@ class Lab:
             for entry in self.entries()
             if entry.table == GUARD_TABLE
             and "in_port" in entry.match
-            and entry.match.keys() & {"nw_src", "nw_dst", "ipv6_src", "ipv6_dst"}
+            and (entry.match.keys() & ADDRESSES or entry.cookie >> 48 == RULE_COOKIE)
             and (entry.actions == "drop" or entry.meter is not None)
             and (host is None or self.ingress(host) == (entry.switch, int(entry.match["in_port"])))
         ]

@@ -3,17 +3,21 @@
 The framework builds objects for each message, which limits it to some 27,000 a second.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
+from controller.network.switch import cookies
 from detector.capture.decode import Bytes, Integers, decode
 from detector.jit import kernel
-from detector.packets import Packets, blank
+from detector.packets import DIVERTED, Packets, blank
 
 VERSION, PACKET_IN = 4, 10
 HEADER = 8
 MATCH_AT = 24  # in a packet-in
 IN_PORT = 0x80000004  # the header of that match field
-START, LENGTH, WIRE_LENGTH, PORT = range(4)
+COOKIE_AT = 16
+START, LENGTH, WIRE_LENGTH, PORT, COOKIE = range(5)
 NOTHING = blank(0)
 
 
@@ -21,12 +25,26 @@ class BrokenStream(Exception):
     """A message is shorter than its own header, so the next one cannot be found."""
 
 
+class Diverted(NamedTuple):
+    """A frame that a rule sent to us instead of on its way."""
+
+    rule_id: int
+    port: int
+    frame: bytes  # empty if the switch sent only a part of it
+
+
+class Read(NamedTuple):
+    packets: Packets  # with their ports
+    messages: list[bytes]  # all but the packet-ins
+    diverted: list[Diverted]  # one for each packet whose `path` says so
+
+
 class Framer:
     def __init__(self) -> None:
         self._tail = b""
 
-    def feed(self, data: bytes) -> tuple[Packets, list[bytes]]:
-        """The packet-ins that `data` completes, with their ports, and the other messages."""
+    def feed(self, data: bytes) -> Read:
+        """The messages that `data` completes."""
         data = self._tail + data
         buffer = np.frombuffer(data, np.uint8)
         frames, others, used = _split(buffer)
@@ -35,15 +53,22 @@ class Framer:
         self._tail = data[used:]
         messages = [data[start:end] for start, end in others.tolist()]
         if not frames.size:
-            return NOTHING, messages
+            return Read(NOTHING, messages, [])
         packets = decode(buffer, frames[START], frames[LENGTH], frames[WIRE_LENGTH])
         packets["port"] = frames[PORT]
-        return packets, messages
+        if not (mask := cookies.diverts(frames[COOKIE].view(np.uint64))).any():
+            return Read(packets, messages, [])
+        packets["path"][mask] = DIVERTED
+        diverted = [
+            Diverted(cookies.value_of(mark), port, data[start : start + size * (size >= wire)])
+            for start, size, wire, port, mark in frames[:, mask].T.tolist()
+        ]
+        return Read(packets, messages, diverted)
 
 
 @kernel
 def _split(data: Bytes) -> tuple[Integers, Integers, int]:
-    frames = np.empty((4, len(data) // MATCH_AT), np.int64)
+    frames = np.empty((5, len(data) // MATCH_AT), np.int64)
     others = np.empty((len(data) // HEADER, 2), np.int64)
     frame_count = other_count = at = 0
     while at + HEADER <= len(data):
@@ -65,6 +90,7 @@ def _split(data: Bytes) -> tuple[Integers, Integers, int]:
                 frames[LENGTH, frame_count] = end - start
                 frames[WIRE_LENGTH, frame_count] = _short(data, at + 12)
                 frames[PORT, frame_count] = port
+                frames[COOKIE, frame_count] = _long(data, at + COOKIE_AT)
                 frame_count += 1
         at = end
     return frames[:, :frame_count], others[:other_count], at
@@ -77,6 +103,14 @@ def _in_port(data: Bytes, at: int, end: int) -> int:
             return _short(data, at + 4) << 16 | _short(data, at + 6)
         at += 4 + data[at + 3]
     return 0
+
+
+@kernel
+def _long(data: Bytes, at: int) -> int:
+    value = 0
+    for offset in range(0, 8, 2):
+        value = value << 16 | _short(data, at + offset)
+    return value
 
 
 @kernel

@@ -5,7 +5,7 @@ length is zero, and build a dozen objects for an entry of which we want two coun
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -23,10 +23,13 @@ Slot: TypeAlias = tuple[int, int, Match]
 
 COPY_BYTES = 256  # enough for tags, IPv6 with extension headers, and TCP
 KEPT_MATCHES = 16_384  # twice the default for `max_hosts`
+NX_MATCH_FRAGMENTS = 3
 ALL_BITS = 2**64 - 1
 FEATURES = struct.Struct("!12xB11x")
 FLOW_MOD = struct.Struct("!BBH4xQQBBHHHIIIH2x")
 FLOW_STATS = struct.Struct("!2xBxI4xHHH6xQQQ")
+PACKET_OUT = struct.Struct("!BBH4xIIH6x")
+OUTPUT = struct.Struct("!HHI8x")
 METER_STATS = struct.Struct("!I12xQ16xQ")
 METER_CONFIG = struct.Struct("!4xI4xI")
 PORT = struct.Struct("!I12x16sII24x")
@@ -95,10 +98,12 @@ def match(**fields: Any) -> Match:
     return frozenset(fields.items())
 
 
-def add(entry: Entry, lifetime_s: int = 0, idle_s: int = 0) -> Message:
+def add(
+    entry: Entry, lifetime_s: int = 0, idle_s: int = 0, copy_bytes: int = COPY_BYTES
+) -> Message:
     # We never delete a table's last resort, so its removal tells us that the table was wiped.
     flags = 0 if entry.match else ofp.OFPFF_SEND_FLOW_REM
-    instructions = _instruction_bytes(entry.meter, entry.outputs, entry.goto)
+    instructions = _instruction_bytes(entry.meter, entry.outputs, entry.goto, copy_bytes)
     return _flow_mod(entry, ofp.OFPFC_ADD, 0, (idle_s, lifetime_s), flags, instructions)
 
 
@@ -134,12 +139,12 @@ def _match_bytes(fields: Match) -> bytes:
 
 
 @lru_cache(maxsize=1024)
-def _instruction_bytes(meter: int, outputs: tuple[int, ...], goto: int) -> bytes:
+def _instruction_bytes(meter: int, outputs: tuple[int, ...], goto: int, copy_bytes: int) -> bytes:
     data = bytearray()
     if meter:
         parser.OFPInstructionMeter(meter).serialize(data, len(data))
     if outputs:
-        actions = [parser.OFPActionOutput(port, COPY_BYTES) for port in outputs]
+        actions = [parser.OFPActionOutput(port, copy_bytes) for port in outputs]
         parser.OFPInstructionActions(ofp.OFPIT_APPLY_ACTIONS, actions).serialize(data, len(data))
     if goto:
         parser.OFPInstructionGotoTable(goto).serialize(data, len(data))
@@ -157,9 +162,18 @@ def delete_meter(meter: int) -> Message:
     return parser.OFPMeterMod(PROTOCOL, ofp.OFPMC_DELETE, 0, meter)
 
 
-def packet_out(port: int, frame: bytes) -> Message:
-    actions = [parser.OFPActionOutput(port)]
-    return parser.OFPPacketOut(PROTOCOL, ofp.OFP_NO_BUFFER, ofp.OFPP_CONTROLLER, actions, frame)
+def packet_out(
+    ports: Sequence[int], frame: bytes, entered_at: int = ofp.OFPP_CONTROLLER
+) -> Message:
+    actions = b"".join(OUTPUT.pack(ofp.OFPAT_OUTPUT, OUTPUT.size, port) for port in ports)
+    size = PACKET_OUT.size + len(actions) + len(frame)
+    header = ofp.OFP_VERSION, ofp.OFPT_PACKET_OUT, size, ofp.OFP_NO_BUFFER
+    return PACKET_OUT.pack(*header, entered_at, len(actions)) + actions + frame
+
+
+def read_first_fragments() -> Message:
+    """Have Open vSwitch match the ports of a datagram's first fragment, as other switches do."""
+    return parser.OFPSetConfig(PROTOCOL, NX_MATCH_FRAGMENTS, 0)
 
 
 def flow_stats_request(cookie: int = 0, mask: int = 0) -> Message:

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from controller.network.context import Context
 from controller.network.openflow import messages
 from controller.network.openflow.channel import TABLE_FULL, Channel, Refusal
-from controller.network.openflow.messages import Entry, FlowStats, Slot
+from controller.network.openflow.messages import Entry, FlowStats, Slot, ofp
 from controller.network.switch import cookies, renewal
 from controller.network.switch.cookies import Kind
 from controller.network.switch.meters import Meters
@@ -20,12 +20,14 @@ from controller.network.switch.pipeline import FORWARD, GUARD, RULES, TAP, TO_CO
 from controller.network.switch.scopes import to_match, to_scope
 from controller.network.switch.survey import Features
 from controller.network.switch.tables import Tables
-from controller.rules import Action, Allow, Count, Drop, Limit, Rule, Scope
+from controller.rules import Action, Allow, Count, Divert, Drop, Limit, Rule, Scope
 
 log = logging.getLogger(__name__)
 MAX_TIMEOUT_S = 0xFFFF
 MARGIN_S = 2  # a switch's clock and ours disagree about when a rule ends
-WIDENED_RATE = 100  # packets/s, for a drop rule that has to cover more than the attack
+DIVERTED_BUDGET, LEAST_DIVERTED = 4.0, 0.25
+"""What a switch's rules may divert in all, and each at the least, in units of `tap_rate`."""
+STOPPING = Drop | Limit | Divert
 MAX_ATTEMPTS = 8
 GIVEN_UP_AT_ONCE = 8
 
@@ -48,10 +50,11 @@ class Site(NamedTuple):
 class Placement:
     rule: Rule
     state: Literal["pending", "installed", "failed"] = "pending"
-    note: str = ""  # why it failed, or how it differs from what was asked
+    note: str = ""  # why it failed
     packets: int = 0  # matched, before any meter
     octets: int = 0
     stopped: int = 0
+    passed_on: int = 0  # of what it diverted, since its counter was last read
     entry: Entry | None = None
     ends_at: float = 0.0  # in the switch
     readings: tuple[int, int] = (0, 0)
@@ -64,6 +67,7 @@ class Enforcement:
         self._dpid, self._context = dpid, context
         self._site: Site | None = None
         self._owners: dict[Slot, int] = {}
+        self._diverted_share = DIVERTED_BUDGET
         self._withdrawn: dict[int, float] = {}  # rules removed while the switch was away
 
     @property
@@ -83,7 +87,7 @@ class Enforcement:
 
     def remove(self, rule: Rule) -> None:
         if placement := self.placements.pop(rule.id, None):
-            if isinstance(rule.action, Drop | Limit):
+            if isinstance(rule.action, STOPPING):
                 log.info("Rule %d ended after %d packets", rule.id, placement.packets)
             if self._site is None:
                 self._withdrawn[rule.id] = placement.ends_at
@@ -92,8 +96,8 @@ class Enforcement:
     def attach(self, site: Site, found: list[tuple[Entry, FlowStats]]) -> None:
         self._site = site
         present = {cookies.value_of(entry.cookie) for entry, _ in found}
-        # Allow rules come last, so that the rules they belong to are known.
-        for entry, stats in sorted(found, key=lambda pair: _passes_all(pair[0])):
+        # A pass has a higher priority than its rule, and so comes once that is known.
+        for entry, stats in sorted(found, key=lambda pair: pair[0].priority):
             self._read_back(site, entry, stats)
         self._withdrawn.clear()
         self._restore(present)
@@ -119,12 +123,19 @@ class Enforcement:
             ):
                 self._place(placement)  # it is to last longer than a switch can count
         if self._site and self._owners:
+            self._share_diverting(self._site)
             request = messages.flow_stats_request(cookies.cookie(Kind.RULE), cookies.KIND_MASK)
             self._site.channel.send(request, self._counted)
 
     def limits(self) -> dict[int, Placement]:
         """The limit rules, by their meters."""
-        return {p.entry.meter: p for p in self.placements.values() if p.entry and p.entry.meter}
+        limits = (p for p in self.placements.values() if isinstance(p.rule.action, Limit))
+        return {p.entry.meter: p for p in limits if p.entry}
+
+    def passed_on(self, rule_id: int) -> None:
+        self._context.totals["packets_passed_on"] += 1
+        if placement := self.placements.get(rule_id):
+            placement.passed_on += 1
 
     def _place(self, placement: Placement, attempt: int = 0) -> None:
         site, now = self._site, self._context.now
@@ -132,7 +143,7 @@ class Enforcement:
             return
         rule, old = placement.rule, placement.entry
         try:
-            entry = self._entry(site, placement)
+            entry = self._entry(site, rule)
         except Unfit as error:
             self._fail(placement, str(error))
             return
@@ -143,8 +154,8 @@ class Enforcement:
         def refused(refusal: Refusal) -> None:
             if placement.entry is not entry:
                 return
-            blocks = isinstance(rule.action, Drop | Limit)
-            if refusal == TABLE_FULL and blocks and self._make_room(site, attempt):
+            needed = rule.action not in (Count(), Allow(needed=False))
+            if refusal == TABLE_FULL and needed and self._make_room(site, attempt):
                 self._place(placement, attempt + 1)
             else:
                 self._fail(placement, f"the switch refused it: {refusal}")
@@ -152,35 +163,53 @@ class Enforcement:
         def confirmed() -> None:
             if placement.entry is entry:
                 placement.state = "installed"
+                self._context.listener.installed(rule.id)
 
         idle_s = renewal.idle_timeout(lifetime_s, rule.renewed_until - rule.expires_at)
-        site.channel.send(messages.add(entry, lifetime_s, idle_s), on_refusal=refused)
+        copy_bytes = ofp.OFPCML_NO_BUFFER if rule.action == Divert() else messages.COPY_BYTES
+        site.channel.send(messages.add(entry, lifetime_s, idle_s, copy_bytes), on_refusal=refused)
         site.channel.barrier(confirmed)
         if old and old.slot != entry.slot:
             self._delete(site, old)
         if not entry.meter:
             site.meters.release(rule.id)
 
-    def _entry(self, site: Site, placement: Placement) -> Entry:
-        rule = placement.rule
-        scope, action, note = fit(rule.scope, rule.action, site.features)
-        if note and note != placement.note:
-            log.warning("Rule %d is wider than asked: %s", rule.id, note)
-        placement.note = note
+    def _entry(self, site: Site, rule: Rule) -> Entry:
+        action = rule.action
+        if isinstance(action, Count) and not site.features.pipelined:
+            raise Unfit("the switch has no tap table")
         table = TAP if isinstance(action, Count) else GUARD
         mark = cookies.cookie(Kind.RULE, rule.id, rule.label)
-        entry = Entry(table, RULES + rule.priority, to_match(scope), mark)
+        entry = Entry(table, RULES + rule.priority, to_match(rule.scope), mark)
         if (owner := self._owners.get(entry.slot, rule.id)) != rule.id:
             raise Unfit(f"rule {owner} already matches the same packets")
+        if isinstance(action, Divert):  # without a meter it goes unlimited, as the tap does
+            meter = self._diverting_meter(site, rule.id)
+            return entry._replace(cookie=mark | cookies.DIVERTS, meter=meter, outputs=TO_CONTROLLER)
         if isinstance(action, Limit):
             entry = entry._replace(meter=site.meters.provide(rule.id, action.rate, action.rate))
             if not entry.meter:
-                raise Unfit("the switch has no meter left")
+                raise Unfit(f"the switch has no meter{' left' if site.features.meters else 's'}")
         if isinstance(action, Drop | Count):
             return entry
         if site.features.pipelined:
             return entry._replace(goto=FORWARD)
-        return entry._replace(outputs=site.ports_for(scope) + TO_CONTROLLER)
+        return entry._replace(outputs=site.ports_for(rule.scope) + TO_CONTROLLER)
+
+    def _diverting_meter(self, site: Site, rule_id: int) -> int:
+        rate = round(self._context.settings.tap_rate * self._diverted_share)
+        return site.meters.provide(rule_id, rate, self._context.settings.tap_burst)
+
+    def _share_diverting(self, site: Site) -> None:
+        """Share the switch's budget for diverted packets among the rules that are busy."""
+        diverting = {k: p for k, p in self.placements.items() if isinstance(p.rule.action, Divert)}
+        busy = sum(not placement.idle for placement in diverting.values())
+        share = max(DIVERTED_BUDGET / 2 ** math.ceil(math.log2(max(busy, 1))), LEAST_DIVERTED)
+        if share != self._diverted_share:
+            self._diverted_share = share
+            for rule_id, placement in diverting.items():
+                if placement.entry and placement.entry.meter:
+                    self._diverting_meter(site, rule_id)
 
     def _make_room(self, site: Site, attempt: int) -> bool:
         """Give up the entry that is worth least. Some switches share room among their tables."""
@@ -190,7 +219,7 @@ class Enforcement:
         if not made:
             installed = [p for p in self.placements.values() if p.state == "installed"]
             counting = [p for p in installed if isinstance(p.rule.action, Count)]
-            idle = [p for p in installed if p.idle and isinstance(p.rule.action, Drop | Limit)]
+            idle = [p for p in installed if p.idle and isinstance(p.rule.action, STOPPING)]
             idle = [p for p in idle if p.rule.label != "manual"]
             victims = counting[:GIVEN_UP_AT_ONCE] + (idle[:1] if attempt else [])
             for victim in victims:
@@ -206,7 +235,7 @@ class Enforcement:
         self._take_out(placement)
         placement.state, placement.note = "failed", why
         self._context.totals["rules_failed"] += 1
-        self._context.listener.failed(rule.id, why)
+        self._context.listener.failed(rule.id, why, self._context.now)
 
     def _take_out(self, placement: Placement) -> None:
         if placement.entry:
@@ -230,9 +259,11 @@ class Enforcement:
             placement.entry = placement.entry or entry  # so that it goes, if the rule has moved
             return
         action: Action = Count() if entry.table == TAP else Drop()
-        if entry.meter:
+        if cookies.diverts(entry.cookie):
+            action = Divert()
+        elif entry.meter:
             action = Limit(rate)
-        elif _passes_all(entry):
+        elif entry.goto or entry.outputs:
             action = Allow()
         scope, label = to_scope(self._dpid, entry.match), cookies.label_of(entry.cookie)
         ends_at = now + stats.lifetime_s - stats.age_s
@@ -264,9 +295,11 @@ class Enforcement:
         entry, context = placement.entry, self._context
         if entry and entry.table == TAP:
             context.totals["packets_counted"] += new
-        elif entry and not (entry.goto or entry.outputs):
-            placement.stopped += new
-            context.totals["packets_stopped"] += new
+        elif isinstance(placement.rule.action, Drop | Divert):
+            passed = min(new, placement.passed_on)  # the counter lags behind what we pass on
+            placement.passed_on -= passed
+            placement.stopped += new - passed
+            context.totals["packets_stopped"] += new - passed
         context.listener.counted(
             placement.rule.id, placement.packets, placement.octets, context.now
         )
@@ -289,26 +322,3 @@ class Enforcement:
             text = "%d rules vanished from switch %x and are put back. Is its fail_mode secure?"
             log.warning(text, len(vanished), self._dpid)
         return vanished
-
-
-def _passes_all(entry: Entry) -> bool:
-    return bool(entry.goto or entry.outputs) and not entry.meter
-
-
-def fit(scope: Scope, action: Action, features: Features) -> tuple[Scope, Action, str]:
-    """The nearest thing that this switch can do, and a note on how it differs."""
-    notes = []
-    if isinstance(action, Count) and not features.pipelined:
-        raise Unfit("the switch has no tap table")
-    if scope.tcp_flags and not features.tcp_flags:
-        if isinstance(action, Allow | Count):
-            raise Unfit("the switch cannot match TCP flags")
-        scope = replace(scope, tcp_flags=None)
-        notes.append("the switch cannot match TCP flags, so it covers all of them")
-        if isinstance(action, Drop) and features.meters:
-            action = Limit(WIDENED_RATE)
-            notes.append(f"it limits to {WIDENED_RATE} packets/s instead of dropping")
-    if isinstance(action, Limit) and not features.meters:
-        action = Drop()
-        notes.append("the switch has no meters, so it drops instead of limiting")
-    return scope, action, "; ".join(notes)

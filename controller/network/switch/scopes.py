@@ -5,24 +5,30 @@ from typing import Any
 
 from controller.network.openflow.messages import Match, match
 from controller.rules import Flags, Ingress, Network, Scope
-from detector.packets import ICMP, ICMPV6, IPV4, IPV6, TCP, UDP, Address, format_mac, parse_mac
+from detector.packets import ARP, ICMP, ICMPV6, IPV4, IPV6, TCP, UDP, Address, format_mac, parse_mac
 
 TRANSPORTS = {TCP: "tcp", UDP: "udp"}
+ADDRESS_FIELDS: dict[int | None, tuple[str, str]] = {
+    IPV4: ("ipv4_src", "ipv4_dst"),
+    IPV6: ("ipv6_src", "ipv6_dst"),
+    ARP: ("arp_spa", "arp_tpa"),
+}
 ICMP_TYPES = {ICMP: "icmpv4_type", ICMPV6: "icmpv6_type"}
 
 
 def to_match(scope: Scope) -> Match:
-    address = scope.src or scope.dst
-    assert address is not None
-    family, protocol = f"ipv{address.version}", scope.protocol or 0
+    src, dst = ADDRESS_FIELDS.get(scope.frame_type, ("", ""))
+    protocol = scope.protocol or 0
     # Ports or a type without their protocol become fields that a switch refuses, as it should.
     transport = TRANSPORTS.get(protocol, "tcp")
     fields = {
         "in_port": scope.ingress.port,
-        "eth_type": IPV4 if address.version == 4 else IPV6,
+        "eth_type": scope.frame_type,
         "eth_src": None if scope.src_mac is None else format_mac(scope.src_mac),
-        f"{family}_src": scope.src and _field(scope.src),
-        f"{family}_dst": scope.dst and _field(scope.dst),
+        "eth_dst": None if scope.dst_mac is None else format_mac(scope.dst_mac),
+        src: scope.src and _field(scope.src),
+        dst: scope.dst and _field(scope.dst),
+        "arp_op": scope.arp_operation,
         "ip_proto": scope.protocol,
         f"{transport}_src": scope.sport,
         f"{transport}_dst": scope.dport,
@@ -38,18 +44,22 @@ def to_scope(dpid: int, found: Match) -> Scope:
     def either(*names: str) -> Any:
         return next((fields[name] for name in names if name in fields), None)
 
-    src, dst = either("ipv4_src", "ipv6_src"), either("ipv4_dst", "ipv6_dst")
-    mac, flags = either("eth_src"), either("tcp_flags")
+    ethertype, flags = either("eth_type"), either("tcp_flags")
+    src, dst = map(either, ADDRESS_FIELDS.get(ethertype, ("", "")))
+    src_mac, dst_mac = either("eth_src"), either("eth_dst")
     return Scope(
         Ingress(dpid, fields["in_port"]),
         src=src and _addresses(src),
         dst=dst and _addresses(dst),
-        src_mac=mac and parse_mac(mac),
+        src_mac=src_mac and parse_mac(src_mac),
         protocol=either("ip_proto"),
         sport=either("tcp_src", "udp_src"),
         dport=either("tcp_dst", "udp_dst"),
         tcp_flags=Flags(*flags) if isinstance(flags, tuple) else None,
         icmp_type=either(*ICMP_TYPES.values()),
+        ethertype=None if (src or dst) and ethertype != ARP else ethertype,
+        dst_mac=dst_mac and parse_mac(dst_mac),
+        arp_operation=either("arp_op"),
     )
 
 

@@ -7,13 +7,15 @@ from controller.network.openflow import messages
 from controller.network.openflow.channel import TABLE_FULL, Channel, Refusal
 from controller.network.openflow.messages import PROTOCOL, Entry, FlowStats, ofp, parser, unpack
 from controller.network.switch.cookies import Kind, cookie, is_ours, kind_of
+from controller.rules import Abilities
 from detector.packets import IPV4, SYN, TCP
 
 METER_FEATURES = struct.Struct("!III")
+OPEN_VSWITCH = b"Nicira"
 PATIENCE = 5  # ticks
-ADDRESSES = {"ipv4_src", "ipv4_dst", "ipv6_src", "ipv6_dst"}
+ADDRESSES = {"ipv4_src", "ipv4_dst", "ipv6_src", "ipv6_dst", "arp_spa", "arp_tpa"}
 EXACT = {"in_port", "eth_src", "eth_dst", "eth_type", "vlan_vid", "ip_proto"}
-EXACT |= {"tcp_src", "tcp_dst", "udp_src", "udp_dst", "icmpv4_type", "icmpv6_type"}
+EXACT |= {"tcp_src", "tcp_dst", "udp_src", "udp_dst", "icmpv4_type", "icmpv6_type", "arp_op"}
 FLAGS_TRIAL = Entry(
     0,
     1,
@@ -32,11 +34,15 @@ class Features:
     def pipelined(self) -> bool:
         return self.tables >= 3
 
+    @property
+    def abilities(self) -> Abilities:
+        return Abilities(bool(self.meters), self.tcp_flags, counting=self.pipelined)
+
     def shortcomings(self) -> list[str]:
         lacks = {
             "three tables: every packet is copied to the controller": self.pipelined,
-            "meters: copies are not limited, and limit rules drop instead": self.meters,
-            "tcp_flags: rules that name flags cover their whole service": self.tcp_flags,
+            "meters: copies are not limited, and manual limits are refused": self.meters,
+            "tcp_flags: rules against SYNs divert their whole service": self.tcp_flags,
         }
         return [text for text, present in lacks.items() if not present]
 
@@ -49,11 +55,12 @@ class Survey:
         self.ours: list[tuple[Entry, FlowStats]] = []
         self.others_meters: set[int] = set()
         self.done = False
-        self._ticks = 0
+        self._channel, self._ticks = channel, 0
         channel.send(messages.add(FLAGS_TRIAL, lifetime_s=1), on_refusal=self._flags_refused)
         channel.barrier()
         channel.send(messages.delete(FLAGS_TRIAL))
         channel.barrier()
+        channel.send(parser.OFPDescStatsRequest(PROTOCOL), self._described)
         channel.send(parser.OFPFeaturesRequest(PROTOCOL), self._features)
         channel.send(parser.OFPMeterFeaturesStatsRequest(PROTOCOL), self._meter_features)
         channel.send(parser.OFPMeterConfigStatsRequest(PROTOCOL), self._meters)
@@ -74,6 +81,10 @@ class Survey:
 
     def _flags_refused(self, refusal: Refusal) -> None:
         self.features.tcp_flags = refusal == TABLE_FULL
+
+    def _described(self, body: bytes) -> None:
+        if OPEN_VSWITCH in body[: 2 * ofp.DESC_STR_LEN]:  # the maker and the hardware
+            self._channel.send(messages.read_first_fragments())
 
     def _features(self, body: bytes) -> None:
         (self.features.tables,) = unpack(messages.FEATURES, body)
@@ -104,6 +115,6 @@ def _is_ours(entry: Entry) -> bool:
     exact = fields.keys() - ADDRESSES - {"tcp_flags"}
     if not is_ours(entry.cookie) or not exact <= EXACT:
         return False
-    scoped = "in_port" in fields and bool(fields.keys() & ADDRESSES)
     masked = any(isinstance(fields[name], tuple) for name in exact)
-    return not masked and scoped == (kind_of(entry.cookie) == Kind.RULE)
+    is_rule = kind_of(entry.cookie) == Kind.RULE
+    return not masked and ("in_port" in fields if is_rule else not fields.keys() & ADDRESSES)

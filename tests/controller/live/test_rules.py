@@ -9,8 +9,8 @@ import pytest
 from controller.network.core import Network
 from controller.network.openflow.framing import Framer
 from controller.network.settings import NetworkSettings
-from controller.rules import Allow, Count, Drop, Flags, Ingress, Install, Limit, Rule, Scope
-from detector.packets import ACK, ICMP, ICMPV6, SYN, TCP, UDP
+from controller.rules import Allow, Count, Divert, Drop, Flags, Ingress, Install, Limit, Rule, Scope
+from detector.packets import ACK, ARP, BROADCAST_MAC, ICMP, ICMPV6, IPV4, SYN, TCP, UDP
 from scenarios.traffic.floods import Flood, flood
 from scenarios.traffic.recipe import at
 from tests.controller.live.steps import READY, api, blocked, pings, received, syn_flood
@@ -61,7 +61,7 @@ def converse(folder, changes):
             placement.state == "pending" for placement in network.placements().values()
         ):
             wire.sendall(network.flush(time.time()).get(1, b""))
-            network.receive(1, *framer.feed(wire.recv(1 << 16)), time.time())
+            network.receive(1, framer.feed(wire.recv(1 << 16)), time.time())
     return network.context.listener
 
 
@@ -74,6 +74,9 @@ def test_every_kind_of_rule_is_accepted_and_reads_back_the_same():
         (Scope(port, ip_network("10.1.0.0/20"), v4, protocol=ICMP, icmp_type=0), Allow()),
         (Scope(port, v6, ip_network("fd01::/64"), protocol=ICMPV6, icmp_type=128), Drop()),
         (Scope(port, v4 + 1, v4, protocol=TCP, sport=4000, dport=22), Count()),
+        (Scope(port, v4, ethertype=ARP, dst_mac=BROADCAST_MAC, arp_operation=1), Divert()),
+        (Scope(port, src_mac=0x02AB00000001, ethertype=0x88B5), Divert()),
+        (Scope(port, protocol=TCP, ethertype=IPV4), Divert()),
     ]
     rules = [Rule(1 << 39 | n, *pair, 100, time.time() + 90, "dos") for n, pair in enumerate(asked)]
     with Lab(Star("a")) as lab:

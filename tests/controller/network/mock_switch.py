@@ -21,8 +21,8 @@ def packed(match):
     return bytes(buffer)
 
 
-def packet_in(port, frame):
-    fixed = struct.pack("!IHBBQ", ofp.OFP_NO_BUFFER, len(frame), ofp.OFPR_ACTION, 2, 0)
+def packet_in(port, frame, cookie=0):
+    fixed = struct.pack("!IHBBQ", ofp.OFP_NO_BUFFER, len(frame), ofp.OFPR_ACTION, 2, cookie)
     return message(ofp.OFPT_PACKET_IN, fixed + packed({"in_port": port}) + bytes(2) + frame)
 
 
@@ -113,7 +113,7 @@ class MockSwitch:
                     table = step.table_id
                 for action in getattr(step, "actions", ()):
                     if action.port == ofp.OFPP_CONTROLLER:
-                        self.to_controller += packet_in(port, frame)
+                        self.to_controller += packet_in(port, frame, flow.mod.cookie)
                     elif action.port != port:
                         self.sent.append((action.port, frame))
 
@@ -150,7 +150,9 @@ class MockSwitch:
         elif kind == ofp.OFPT_ROLE_REQUEST:
             self._refuse(ofp.OFPET_ROLE_REQUEST_FAILED, ofp.OFPRRFC_UNSUP)
         elif kind == ofp.OFPT_PACKET_OUT:
-            self.sent.append((int.from_bytes(body[20:24]), body[32:]))
+            end = 16 + int.from_bytes(body[8:10])
+            ports = [int.from_bytes(body[at + 4 : at + 8]) for at in range(16, end, 16)]
+            self.sent += [(port, body[end:]) for port in ports if port != int.from_bytes(body[4:8])]
         elif kind == ofp.OFPT_FLOW_MOD:
             self._flow_mod(self._request)
         elif kind == ofp.OFPT_METER_MOD:
@@ -198,6 +200,8 @@ class MockSwitch:
         elif kind == ofp.OFPMP_FLOW:
             cookie, mask = struct.unpack_from("!16xQQ", body)
             items = [self._stats(f) for f in self.flows.values() if f.mod.cookie & mask == cookie]
+        elif kind == ofp.OFPMP_DESC:
+            items = [b"A mock".ljust(1056, b"\0")]
         elif not self.max_meters:
             self._refuse(ofp.OFPET_BAD_REQUEST, ofp.OFPBRC_BAD_MULTIPART)
             return

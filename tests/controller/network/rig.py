@@ -21,9 +21,9 @@ def ip(host):
     return IPv4Address("10.0.0.0") + host
 
 
-def frame(source, target, flags=dpkt.tcp.TH_ACK, vlan=0, src=None):
+def frame(source, target, flags=dpkt.tcp.TH_ACK, vlan=0, src=None, sport=40000, **numbers):
     """A TCP packet between two hosts, given by number. Target None is a broadcast."""
-    tcp = dpkt.tcp.TCP(sport=40000, dport=80, flags=flags)
+    tcp = dpkt.tcp.TCP(sport=sport, **{"dport": 80} | numbers, flags=flags)
     packet = dpkt.ip.IP(src=(src or ip(source)).packed, dst=ip(target or 0).packed, p=6, data=tcp)
     to = mac(target) if target else EVERYONE
     tag = b"\x81\0" + vlan.to_bytes(2) if vlan else b""
@@ -51,7 +51,13 @@ class Recorder:
     def handed_over(self, dpid, now):
         self.adopted.clear()
 
-    def failed(self, rule_id, why):
+    def surveyed(self, dpid, abilities):
+        self.abilities = abilities
+
+    def installed(self, rule_id):
+        self.failures.pop(rule_id, None)
+
+    def failed(self, rule_id, why, now):
         self.failures[rule_id] = why
 
 
@@ -61,6 +67,7 @@ class Rig:
         self.wires = {a: b for pair in links for a, b in (pair, pair[::-1])}
         self.now = 1000.0
         self.delivered = []  # (switch and port, frame) that left for a host
+        self.diverted = []
         self.restart(**settings)
         self.wait(1)
 
@@ -126,6 +133,10 @@ class Rig:
         ]
         return probes[-1]
 
+    def arrive(self, dpid, packets, diverted):
+        self.tapped += len(packets) - len(diverted)
+        self.diverted += diverted
+
     def _drain(self, switch):
         sent, switch.sent = switch.sent, []
         for port, data in sent:
@@ -135,5 +146,8 @@ class Rig:
                 self.switches[far[0]].forward(far[1], data)
         data, switch.to_controller = bytes(switch.to_controller), bytearray()
         if data and switch.dpid in self.network.connections:
-            self.tapped += len(self.network.receive(switch.dpid, *Framer().feed(data), self.now))
+            read = Framer().feed(data)
+            self.arrive(
+                switch.dpid, self.network.receive(switch.dpid, read, self.now), read.diverted
+            )
         return bool(sent or data)

@@ -42,7 +42,7 @@ def test_broken_packets_and_unasked_messages_are_survived():
     @settings(max_examples=300)
     @given(st.lists(st.builds(message, kinds, bodies, st.integers(0, 200)), max_size=8))
     def check(messages):
-        rig.network.receive(1, *Framer().feed(b"".join(messages)), rig.now)
+        rig.network.receive(1, Framer().feed(b"".join(messages)), rig.now)
         rig.settle()
         assert_second_switch_works(rig)
 

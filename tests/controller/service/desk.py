@@ -15,6 +15,7 @@ from controller.service.core import Service
 from controller.service.history import History
 from detector.bundle import CLASSES, WINDOW_VERDICT, Bundle
 from detector.packets import IPV4, SYN, TCP, blank, to_halves
+from detector.verdicts import Verdicts
 from tests.controller.network.mock_switch import MockSwitch
 from tests.controller.network.rig import Rig, frame, ip, mac
 
@@ -66,11 +67,12 @@ class Desk(Rig):
         shape = {"dpid": 1, "port": source, "ethertype": IPV4, "protocol": TCP, "flags": flags}
         for field, value in (shape | {"dport": 80, "size": 40, "header": 40}).items():
             packets[field] = value
-        windows = self.defence.observe(packets).windows
+        due = self.defence.step(packets, self.now).snapshots
+        windows = due.windows
         verdicts = np.zeros(len(windows), WINDOW_VERDICT)
         verdicts["classes"][:, CLASSES.index("dos")] = verdicts["records"] = 1
         self.now += 0.2
-        self.defence.conclude_windows(windows, verdicts, self.now)
+        self.defence.conclude(due._replace(heads=due.heads[:0]), Verdicts(verdicts, None), self.now)
         self.push()
         self.service.recorder.record()
 

@@ -1,6 +1,7 @@
 import base64
 import io
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -33,8 +34,8 @@ def test_an_incident_shows_with_its_rule_its_hosts_and_its_window(desk):
 def test_flow_images_that_arrive_after_the_rule_join_its_incident(desk):
     desk.flood()
     (incident,) = desk.defence.incidents.values()
-    incident.flow_images = [flow_images(np.repeat([[1500], [-100]], 16, 1), np.zeros((2, 16)))]
-    incident.reason += "; padded"
+    images = flow_images(np.repeat([[1500], [-100]], 16, 1), np.zeros((2, 16)))
+    incident = replace(incident, flow_images=(images,), reason=f"{incident.reason}; padded")
     for listener in desk.defence.listeners:
         listener(incident)
     detail = desk.get("incidents/1")

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from detector.packets import blank
 from tests.controller.service.desk import BOT, CLIENT, Desk
 from tests.controller.service.disk import small_disk
 from topologies.lab.isolation import isolated
@@ -18,7 +19,7 @@ def test_a_hold_outlasts_a_restart_and_then_ends(desk):
     desk.flood()
     assert desk.reaches()
     desk.now += 601
-    desk.defence.tick(desk.now)
+    desk.defence.step(blank(0), desk.now)
     desk.flood()
     assert not desk.reaches()
 

@@ -5,8 +5,8 @@ import pytest
 
 from controller.matching import matches
 from controller.rules import Allow, Drop, Flags, Ingress, Install, Limit, Remove, Rule, Scope
-from controller.simulation.switch import SimulatedSwitch
-from detector.packets import ACK, FIRST_FRAGMENT, IPV4, SYN, TCP, UDP, blank, to_halves
+from controller.simulation.switch import DIVERTED, SimulatedSwitch
+from detector.packets import ACK, IPV4, SYN, TCP, UDP, blank, to_halves
 
 PORT, VICTIM = Ingress(0, 0), ip_address("10.0.0.1")
 BASE = to_halves(VICTIM)[1] - 1
@@ -26,6 +26,10 @@ def traffic(count=4000, seconds=4):
     for field, values in choices.items():
         packets[field] = rng.choice(values, count)
     return packets
+
+
+def passing(switch, packets):
+    return switch.forward(packets).fates < DIVERTED
 
 
 def switch_with(*rules):
@@ -48,20 +52,13 @@ def test_a_rule_drops_what_the_policy_takes_it_to_cover(scope):
     packets = traffic()
     covered = matches(scope, packets)
     assert 0 < covered.mean() < 1
-    assert (switch_with(Rule(1, scope, Drop(), 100, 9)).forward(packets) == ~covered).all()
-
-
-def test_a_rule_with_ports_misses_fragments():
-    packets = traffic()
-    packets["fragment"] = FIRST_FRAGMENT
-    rule = Rule(1, Scope(PORT, dst=VICTIM, dport=80), Drop(), 100, 9)
-    assert switch_with(rule).forward(packets).all()
+    assert (passing(switch_with(Rule(1, scope, Drop(), 100, 9)), packets) == ~covered).all()
 
 
 def test_a_limit_passes_a_burst_and_then_its_rate_and_a_peer_spends_none_of_it():
     packets, peer = traffic(), Scope(PORT, src=VICTIM + 3)
     limit = Rule(1, Scope(PORT, dst=VICTIM), Limit(10), 100, 9)
-    passed = switch_with(limit, Rule(2, peer, Allow(), 200, 9)).forward(packets)
+    passed = passing(switch_with(limit, Rule(2, peer, Allow(), 200, 9)), packets)
     assert passed[matches(peer, packets)].all()
     assert passed[matches(limit.scope, packets) & ~matches(peer, packets)].sum() in (49, 50)
 

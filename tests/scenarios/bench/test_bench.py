@@ -22,7 +22,7 @@ def test_each_packet_is_sent_once_from_its_hosts_own_port():
     ports = {}
     received = 0
     for switch, stream in enumerate(zip(*encode(packets, switches=4), strict=True)):
-        rows, others = Framer().feed(b"".join(stream))
+        rows, others, _ = Framer().feed(b"".join(stream))
         assert not others
         received += len(rows)
         for mac, port in rows[["src_mac", "port"]].tolist():

@@ -1,6 +1,6 @@
 import pytest
 
-from controller.policy.settings import Caps
+from controller.respond.settings import Caps
 from scenarios.stage.live import perform
 from scenarios.traffic import clients, services
 from scenarios.traffic.floods import Flood, flood

@@ -16,10 +16,10 @@ def test_any_cutting_of_the_stream_gives_the_same_packets_and_messages(ports, st
     stream = b"".join(packet_in(port, frame(port % 250, 1)) + ECHO for port in ports)
     framer = Framer()
     reads = [framer.feed(stream[at : at + step]) for at in range(0, len(stream), step)]
-    packets = join([packets for packets, _ in reads])
+    packets = join([read.packets for read in reads])
     assert packets["port"].tolist() == ports
     assert packets["src_mac"].tolist() == [mac(port % 250) for port in ports]
-    assert [message for _, others in reads for message in others] == [ECHO] * len(ports)
+    assert [message for read in reads for message in read.messages] == [ECHO] * len(ports)
 
 
 def test_the_port_is_found_behind_other_fields_as_the_framework_finds_it():

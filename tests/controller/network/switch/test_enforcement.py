@@ -6,8 +6,7 @@ import pytest
 
 from controller.network.openflow import messages
 from controller.network.openflow.channel import Channel
-from controller.network.switch.enforcement import WIDENED_RATE
-from controller.rules import Allow, Count, Drop, Flags, Ingress, Install, Limit, Remove, Scope
+from controller.rules import Allow, Count, Divert, Drop, Flags, Ingress, Limit, Remove, Scope
 from detector.packets import ACK, SYN, TCP
 from tests.controller.network.mock_switch import MockSwitch
 from tests.controller.network.rig import Rig, frame, ip
@@ -165,20 +164,41 @@ def test_one_table_and_no_meters_still_forwards_taps_and_blocks(caplog):
     before = rig.tapped
     assert passed(rig, 5) == 5 == rig.tapped - before
     rig.install(8, replace(SYNS, src=ip(9)), Allow(), priority=200)
-    rig.install(7, SYNS, Limit(10))
+    rig.install(7, SYNS, Divert())
     assert (passed(rig, 5), passed(rig, 5, source=9), passed(rig, 5, 3, CLIENT)) == (0, 5, 5)
-    for text in ("lacks three tables", "lacks meters", "Rule 7 is wider than asked"):
-        assert text in caplog.text
+    assert [each.rule_id for each in rig.diverted] == [7] * 5
+    assert "lacks three tables" in caplog.text and "lacks meters" in caplog.text
 
 
-def test_without_tcp_flags_a_drop_becomes_a_limit_and_an_allow_fails(caplog):
-    rig, _ = rig_of(tcp_flags=False)
-    rule = rig.install(7, SYNS, Drop())
-    rig.change(Install(replace(rule, id=8, action=Allow(), priority=200)))
-    assert passed(rig, WIDENED_RATE + 20, flags=ACK) == WIDENED_RATE
-    assert "lacks tcp_flags" in caplog.text
-    assert "instead of dropping" in rig.network.placements()[7].note
-    assert list(rig.defence.failures) == [8]
+def test_without_meters_a_limit_fails_and_drops_nothing():
+    rig, _ = rig_of(meters=0)
+    rig.install(7, SYNS, Limit(10))
+    assert (passed(rig, 20), rig.defence.failures) == (20, {7: "the switch has no meters"})
+
+
+@pytest.mark.parametrize(("target", "ports"), [(2, [2]), (77, [2, 3, 4])])
+def test_a_diverted_frame_that_is_passed_on_goes_where_it_would_have(target, ports):
+    rig, _ = rig_of()
+    rig.install(7, Scope(Ingress(*BOT), ip(1)), Divert())
+    assert [rig.send(BOT, frame(1, target)) for _ in range(3)] == [[]] * 3
+    rig.delivered.clear()
+    rig.network.pass_on(1, rig.diverted[0])
+    rig.wait(1)
+    assert [port for (_, port), out in rig.delivered if out == frame(1, target)] == ports
+    assert rig.network.context.totals["packets_stopped"] == 2
+
+
+def test_busy_rules_share_the_switchs_budget_for_diverted_packets():
+    rig, switch = rig_of()
+    for rule_id in range(1, 9):
+        rig.install(rule_id, Scope(Ingress(*BOT), ip(rule_id)), Divert())
+    for busy, rate in ((8, 2500), (1, 20_000)):
+        for _ in range(2):
+            for source in range(1, busy + 1):
+                passed(rig, 1, source)
+            rig.wait(1)
+        meters = [flow.mod.instructions[0].meter_id for flow in switch.rules()]
+        assert {switch.meters[meter].rate for meter in meters} == {rate}
 
 
 def test_with_too_few_meters_every_port_is_still_tapped_and_a_limit_fails():

@@ -1,14 +1,28 @@
 """Counting rules: a heavy benign flow is counted in the switch instead of copied to us."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
-from controller.matching import MIRRORED, matches, turned
-from controller.rules import Change, Count, Ingress, Install, Remove, Rule, Scope
-from detector.packets import ACK, IPV4, IPV6, TCP, UDP, Packets, Rows, blank, join, to_address
+from controller.matching import matches
+from controller.rules import Abilities, Change, Count, Ingress, Install, Remove, Rule, Scope
+from detector.packets import (
+    ACK,
+    COUNTED,
+    IPV4,
+    PACKET,
+    TCP,
+    UDP,
+    WHOLE,
+    Packets,
+    Rows,
+    blank,
+    join,
+    recast,
+    to_address,
+    turned,
+)
 
 HEAVY_PACKETS, HEAVY_RATE = 256, 200.0
 LIFETIME_S = 60.0
@@ -28,9 +42,9 @@ class Counted:
 
 
 class Counting:
-    def __init__(self, ids: Iterator[int]) -> None:
+    def __init__(self, ids: Iterator[int], abilities: Mapping[int, Abilities]) -> None:
         self.changes: list[Change] = []
-        self._ids = ids
+        self._ids, self._abilities = ids, abilities
         self._counted: dict[int, Counted] = {}
         self._scopes: set[Scope] = set()
         self._reports: list[Packets] = []
@@ -40,13 +54,14 @@ class Counting:
         heavy = records["flow_sent"] >= np.maximum(
             HEAVY_PACKETS, HEAVY_RATE * records["flow_age_s"]
         )
-        whole = np.isin(records["protocol"], (TCP, UDP)) & ~records["fragmented"]
+        whole = np.isin(records["protocol"], (TCP, UDP)) & (records["fragment"] == WHOLE)
         records = records[heavy & whole]
         records = records[np.argsort(-records["replies"])]  # replies show the way back
-        for record in records[np.unique(records["flow"], return_index=True)[1]]:
-            for packet in _directions(record):
+        for index in np.unique(records["flow"], return_index=True)[1].tolist():
+            for packet in _directions(records[index : index + 1]):
                 scope = _scope_of(packet[0])
-                if scope not in self._scopes and len(self._counted) < budget:
+                able = self._abilities.get(scope.ingress.dpid, Abilities()).counting
+                if able and scope not in self._scopes and len(self._counted) < budget:
                     rule = Rule(next(self._ids), scope, Count(), 100, now + LIFETIME_S)
                     self._counted[rule.id] = Counted(rule, packet, now)
                     self._scopes.add(scope)
@@ -69,14 +84,21 @@ class Counting:
         elif new_packets <= 0 or rate > RATE_JUMP * max(*flow.rates, HEAVY_RATE):
             self.remove(rule_id)
 
+    @property
+    def has_reports(self) -> bool:
+        return bool(self._reports)
+
     def reports(self, now: float) -> Packets:
         """What the counters showed since the last call, as weighted packets."""
-        for flow in list(self._counted.values()):
-            if flow.rule.expires_at <= now:
-                self.remove(flow.rule.id)
         packets, self._reports = join([blank(0), *self._reports]), []
         packets["time"] = now
         return packets
+
+    def expire(self, now: float) -> None:
+        """Remove the rules that have run out by then."""
+        for flow in list(self._counted.values()):
+            if flow.rule.expires_at <= now:
+                self.remove(flow.rule.id)
 
     def tap_again(self, suspects: Rows) -> None:
         sports = set(suspects["sport"].tolist())
@@ -84,27 +106,20 @@ class Counting:
             if flow.rule.scope.sport in sports and matches(flow.rule.scope, suspects).any():
                 self.remove(flow.rule.id)
 
-    def tap_all(self) -> None:
-        for rule_id in list(self._counted):
-            self.remove(rule_id)
-
     def remove(self, rule_id: int) -> None:
         if flow := self._counted.pop(rule_id, None):
             self._scopes.remove(flow.rule.scope)
             self.changes.append(Remove(flow.rule))
 
 
-def _directions(record: np.void) -> list[Packets]:
-    out = blank(1)
-    for field in (*chain(*MIRRORED), "protocol", "dpid", "port"):
-        out[field] = record[field]
-    is_v4 = to_address(record["src_hi"], record["src_lo"]).version == 4
+def _directions(records: Rows) -> list[Packets]:
+    """A packet that stands for each direction of one record's flow, if it has been answered."""
+    record, out = records[0], recast(records, PACKET)
     is_tcp = record["protocol"] == TCP
-    out["ethertype"], out["flags"] = IPV4 if is_v4 else IPV6, ACK if is_tcp else 0
-    out["header"] = (20 if is_v4 else 40) + (32 if is_tcp else 8)
-    return [out, turned(out, record["reply_dpid"], record["reply_port"])][
-        : 1 + bool(record["replies"])
-    ]
+    out["path"], out["flags"] = COUNTED, ACK if is_tcp else 0
+    out["header"] = (20 if record["ethertype"] == IPV4 else 40) + (32 if is_tcp else 8)
+    back = turned(out, record["reply_dpid"], record["reply_port"])
+    return [out, back] if record["replies"] else [out]
 
 
 def _scope_of(packet: np.void) -> Scope:

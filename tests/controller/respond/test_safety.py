@@ -1,12 +1,14 @@
 """The safety rules, with a judge that knows the truth."""
 
-from ipaddress import ip_address
+from dataclasses import replace
+from ipaddress import ip_address, ip_network
 
 import numpy as np
 import pytest
 
+from controller.respond.settings import PolicySettings
 from controller.rules import Flags, Scope
-from detector.packets import ACK, FIRST_FRAGMENT, LATER_FRAGMENT, SYN, TCP, UDP
+from detector.packets import ACK, BROADCAST_MAC, FIRST_FRAGMENT, IPV6, LATER_FRAGMENT, SYN, TCP, UDP
 from models.synthetic.scene import MULTICAST, SERVER
 from tests.traffic import (
     BOT,
@@ -92,17 +94,22 @@ def test_an_owner_keeps_its_flow_when_even_its_mac_is_forged():
     assert run.lost == 0
 
 
-def test_a_proven_attacker_on_a_shared_port_is_dropped_towards_its_victim_only():
+@pytest.mark.parametrize(
+    ("answer", "action", "stopped"), [(None, "drop", 0.9), (100, "limit", 0.6)]
+)
+def test_a_flood_of_connections_loses_only_its_new_ones_to_its_victim(answer, action, stopped):
     s = scene()
     sensor_reports(s)
     s.ask(s.connect(s.flows(TCP, BOT, SERVER + 1, times(0, 10, 2))), 40, 40)
     s.tag = DOS
-    s.ask(s.connect(s.flows(TCP, BOT, SERVER, times(3, 3, 1000), dport=BROKER)), 100, 100)
+    s.ask(s.connect(s.flows(TCP, BOT, SERVER, times(3, 3, 1000), dport=BROKER)), 100, answer)
     run = Run(s)
     (incident,) = run.incidents
-    assert (incident.label, incident.action) == ("dos", "drop")
-    assert incident.scope == Scope(EDGE, BOT_IP, SERVER_IP, protocol=TCP, dport=BROKER)
-    assert run.lost == 0
+    assert (incident.label, incident.action) == ("dos", action)
+    assert incident.scope == Scope(EDGE, BOT_IP, SERVER_IP, None, TCP, None, BROKER, SYNS)
+    opening = (run.packets["tag"] > 0) & (run.packets["flags"] == SYN)
+    assert 1 - run.passed[opening].mean() > stopped
+    assert run.passed[~opening].all()
 
 
 def test_a_victim_whose_answers_look_like_an_attack_gets_no_rule():
@@ -114,23 +121,37 @@ def test_a_victim_whose_answers_look_like_an_attack_gets_no_rule():
     assert [each.scope.ingress for each in Run(s).incidents] == [EDGE]
 
 
-@pytest.mark.parametrize(("dst", "dport"), [(MULTICAST, 5353), (SERVER, 67)])
-def test_multicast_and_dhcp_are_only_ever_an_alert(dst, dport):
+@pytest.mark.parametrize(
+    ("dport", "dst_mac"), [(67, 7), (68, 7), (547, 7), (9, BROADCAST_MAC), (67, BROADCAST_MAC)]
+)
+def test_no_port_or_destination_mac_shields_a_flood_at_one_host(dport, dst_mac):
     s = scene()
     s.tag = DOS
-    s.send(s.flows(UDP, s.strangers(2000), dst, times(0, 2, 1000), dport=dport), 200)
+    s.send(s.flows(UDP, BOT, SERVER, times(0, 3, 2000), dport=dport), 200, dst_mac=dst_mac)
+    assert Run(s, own_port=True).stopped > 0.98
+
+
+def test_a_multicast_stream_is_at_most_an_alert():
+    s = scene()
+    s.tag = DOS  # the network is fooled
+    s.send(s.flows(UDP, BOT, MULTICAST + (1 << 16), times(0, 2, 1000), 5004, 5004), 1316)
     run = Run(s, own_port=True)
-    assert [each.action for each in run.incidents] == ["alert"]
-    assert run.stopped == 0
+    assert ([each.action for each in run.incidents], run.stopped) == (["alert"], 0)
 
 
-def test_a_rule_against_fragments_names_no_ports():
+@pytest.mark.parametrize("version", [4, 6])
+def test_a_rule_against_fragments_stops_the_later_ones_too(version):
     s = scene()
-    s.tag = DOS
-    flows = s.flows(UDP, BOT, SERVER, times(0, 2, 1000), dport=9)
-    s.send(flows, 1472, fragment=FIRST_FRAGMENT)
-    s.send(flows.after(1e-5), 500, fragment=LATER_FRAGMENT, sport=0, dport=0)
-    assert Run(s, own_port=True).stopped > 0.95
+    s.tag, ip = DOS, {"ethertype": IPV6, "src_hi": 1, "dst_hi": 1} if version == 6 else {}
+    flows = s.flows(UDP, BOT, SERVER, times(0, 3, 500), dport=9)
+    s.send(flows, 1472, fragment=FIRST_FRAGMENT, **ip)
+    for piece in range(1, 6):
+        s.send(flows.after(piece * 1e-5), 1472, fragment=LATER_FRAGMENT, sport=0, dport=0, **ip)
+    s.tag = 0
+    s.send(s.flows(UDP, BOT, SERVER, times(1, 2, 2), dport=514), 90, **ip)
+    run = Run(s, own_port=True)
+    assert run.stopped > 0.97
+    assert run.lost == 0
 
 
 def test_weak_evidence_takes_longer_and_only_limits():
@@ -159,8 +180,8 @@ def test_a_scanner_is_limited_and_keeps_its_connection():
     s.tag = SCAN
     s.send(s.flows(TCP, BOT, SERVER + np.arange(1000), times(1, 2, 500), dport=23), flags=SYN)
     run = Run(s, own_port=True)
-    (incident,) = run.incidents
-    assert (incident.label, incident.action, incident.victim) == ("scan", "limit", None)
+    (incident,), site = run.incidents, ip_network("10.2.0.0/16")
+    assert (incident.label, incident.action, incident.scope.dst) == ("scan", "limit", site)
     assert run.stopped > 0.9
     assert run.lost == 0
 
@@ -242,3 +263,44 @@ def test_one_direction_of_a_transfer_is_at_most_an_alert():
     s.tag = DOS  # the network is fooled
     s.send(s.flows(TCP, BOT, SERVER, times(0, 2, 1000), 80, 40_000), 1400, ACK)
     assert [each.action for each in Run(s).incidents] == ["alert"]
+
+
+def test_a_host_that_changed_its_address_still_has_its_port_to_itself():
+    s = scene()
+    sensor_reports(s, seconds=1)
+    sensor_reports(s, start=1.5, seconds=1, src=BOT)
+    syn_flood(s, src=BOT, dport=80)
+    assert [each.action for each in Run(s, own_port=True).incidents] == ["drop"]
+
+
+@pytest.mark.parametrize("scan_first", [True, False])
+def test_leave_to_scan_is_no_leave_to_flood(scan_first):
+    s = scene()
+    s.tag = SCAN  # of a crowd, which gets a rule that the allowed host is let past
+    s.send(
+        s.flows(TCP, s.strangers(6000), SERVER, times(0 if scan_first else 2, 6, 1000)), flags=SYN
+    )
+    syn_flood(s, start=1, seconds=5, src=BOT)
+    allow = [{"source": str(BOT_IP), "labels": ["scan", "ddos"]}]
+    run = Run(s, settings=PolicySettings(allow=allow))
+    assert run.passed[run.packets["src_lo"] == BOT].mean() < 0.05
+
+
+@pytest.mark.parametrize("translated", [False, True])
+@pytest.mark.parametrize("lead_s", [1e-4, -1e-4], ids=["in order", "overtaken"])
+def test_a_routed_flood_is_blamed_where_it_first_enters(translated, lead_s):
+    s = scene()
+    seq = np.arange(3000)
+    flows = syn_flood(s, src_mac=0xB07, ttl=64, seq=seq)
+    again = replace(flows, src=np.full(3000, SENSOR)) if translated else flows
+    s.tag = DOS
+    s.send(again[:60].after(lead_s), flags=SYN, port=7, src_mac=0xA1, ttl=63, seq=seq[:60])
+    assert [each.scope.ingress for each in Run(s).incidents] == [EDGE]
+
+
+def test_an_accomplice_cannot_make_a_flood_pass_for_a_routed_one():
+    s = scene()
+    s.send(s.flows(UDP, BOT, SERVER, times(0, 4, 20), 4000, 9), 99, port=7, src_mac=0xA1, ttl=64)
+    s.tag = DOS
+    s.send(s.flows(UDP, BOT, SERVER, times(1, 3, 1000), 4000, 9), 99, src_mac=0xB07, ttl=63)
+    assert Run(s).stopped > 0.9

@@ -7,7 +7,6 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, IPvAnyNetwor
 
 from controller.rules import Ingress, Network
 
-AttackLabel = Literal["dos", "ddos", "scan", "theft"]
 Label = Literal["dos", "ddos", "scan", "theft", "mutated", "unknown", "manual"]
 ActionName = Literal["drop", "limit", "alert"]
 MAX_LIFETIME_S = 3600
@@ -57,7 +56,7 @@ class Exemption(Section):
 
 class Response(Section):
     action: ActionName = "drop"
-    """The most that is done; weak evidence or a shared port turns a drop into a limit."""
+    """The most that is done; weak evidence, a shared port or traffic that works gets a limit."""
     lifetime_s: Annotated[float, Field(ge=2, le=MAX_LIFETIME_S)] = 30
 
 

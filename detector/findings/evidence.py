@@ -1,0 +1,123 @@
+"""Verdicts on one window add up until they are enough to act on."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.bundle import BENIGN, CLASSES, DOS, SCAN, THEFT, Manifest
+from detector.engine import layout as at
+from detector.findings.exchanges import has_few_flows
+from detector.findings.finding import AttackLabel
+from detector.packets import Rows, addresses
+from detector.thresholds import EvidenceSettings
+
+SUSPECT_WEIGHT = 0.25
+"""Of a verdict that is not certain; twice that if the flow images agree."""
+KEPT_RECORDS = 96
+
+
+class Suspicion(NamedTuple):
+    """One verdict that leans to attack."""
+
+    window: int  # its key
+    time: float
+    image: NDArray[np.uint8]
+    classes: NDArray[np.float32]
+    weight: float  # 1 if it is certain
+    records: Rows  # those that it blames
+
+
+@dataclass(slots=True)
+class Evidence:
+    first_at: float  # when the first blamed record began
+    first_verdict_at: float
+    last_at: float = 0.0
+    certain: bool = False  # the last verdict was
+    weight: float = 0.0
+    verdicts: int = 0
+    packets: float = 0.0
+    serials: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    classes: NDArray[np.float64] = field(default_factory=lambda: np.zeros(len(CLASSES)))
+    shared: bool | None = None  # its port, once looked up
+    alerted_at: float = -np.inf
+
+    def add(self, suspicion: Suspicion) -> None:
+        records = suspicion.records
+        fresh = records.compress(records["serial"] > self.serials.max(initial=-1))
+        if len(fresh):
+            self.serials = np.concatenate([self.serials, fresh["serial"]])[-KEPT_RECORDS:]
+            self.classes += suspicion.classes
+            self.weight += suspicion.weight
+            self.verdicts += 1
+            self.packets += float(fresh["sent"].sum())
+            self.last_at, self.certain = suspicion.time, suspicion.weight == 1
+
+    @property
+    def confidence(self) -> float:
+        return float(1 - self.classes[BENIGN] / self.verdicts)
+
+    def suffices(self, suspects: Rows, least: EvidenceSettings) -> bool:
+        """Whether to act now, given the blamed records as they have turned out."""
+        opening, stage = suspects["kind"] == at.TCP_SYN, suspects["stage"]
+        half_open = opening & (stage == at.ANSWERED)
+        two_way = (stage >= at.ESTABLISHED) | (~opening & (stage == at.ANSWERED))
+        forging = not self.shared and len(addresses(suspects, "src")) > len(suspects) / 2
+        one_way_weight = least.forging_weight if forging and self.certain else least.weight
+        if self.weight < (least.two_way_weight if two_way.mean() > 0.5 else one_way_weight):
+            return False
+        if (
+            likeliest(self.classes) == SCAN
+            and len(np.unique(suspects["flow"])) < least.scanned_flows
+        ):
+            return False
+        if has_few_flows(suspects):
+            if two_way.mean() > 0.5:
+                return self.packets >= least.burst_packets
+            if opening.mean() < 0.5 and self.packets < least.probe_packets:
+                return False
+        if self.shared and half_open.mean() > 0.5:
+            return self._reaches(least.crowd)
+        ongoing = (suspects["flow_sent"] > 0) & ~opening
+        return self._reaches(least.patience) or (two_way | ongoing).mean() < 0.5
+
+    def convicts_of_theft(self, suspects: Rows, manifest: Manifest) -> bool:
+        """Whether it is one host's DNS tunnel. By its headers, theft in bulk is a backup."""
+        least = manifest.evidence
+        lasting = (
+            self.weight >= least.theft_weight and self.last_at - self.first_at >= least.theft_s
+        )
+        lookups = (suspects["kind"] == at.LOOKUP).all() and len(addresses(suspects, "src")) == 1
+        return bool(lasting and lookups and self.confidence >= manifest.window.certain)
+
+    def _reaches(self, marks: tuple[tuple[float, float], ...]) -> bool:
+        span_s = self.last_at - self.first_verdict_at
+        return any(span_s >= seconds and self.packets >= packets for seconds, packets in marks)
+
+
+def weigh(classes: NDArray[np.float32], suspects: Rows, manifest: Manifest) -> float:
+    """What one verdict adds. Doubt between a flood and theft counts towards neither."""
+    attack = max(classes[DOS] + classes[SCAN], classes[THEFT])
+    if attack < manifest.window.suspect:
+        return 0.0
+    if attack >= manifest.window.certain:
+        return 1.0
+    flow_images_agree = (suspects["attack"] != BENIGN).mean() > 0.5
+    return SUSPECT_WEIGHT * (2 if flow_images_agree else 1)
+
+
+def likeliest(classes: NDArray[np.floating]) -> int:
+    """The likeliest class of attack."""
+    if classes[THEFT] > classes[DOS] + classes[SCAN]:
+        return THEFT
+    return DOS if classes[DOS] >= classes[SCAN] else SCAN
+
+
+def label_of(classes: NDArray[np.floating], named: bool) -> AttackLabel:
+    """The label for a source that is named, or for a crowd."""
+    if (kind := likeliest(classes)) == THEFT:
+        return "theft"
+    if not named:
+        return "ddos"
+    return "scan" if kind == SCAN else "dos"

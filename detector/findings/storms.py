@@ -1,0 +1,49 @@
+"""From the packets that the engine's storm counters report to findings."""
+
+from collections import OrderedDict
+
+import numpy as np
+
+from detector.engine import layout as at
+from detector.findings.finding import Finding, packet_rate
+from detector.packets import Rows, join
+
+NAMES = {
+    at.ARP_ASK: "ARP requests",
+    at.ARP_ANSWER: "ARP answers that nobody asked for",
+    at.ND_ASK: "neighbour solicitations",
+    at.ND_ANSWER: "neighbour advertisements that nobody asked for",
+    at.DHCP_ASK: "DHCP requests",
+    at.DHCP_ANSWER: "DHCP answers that nobody asked for",
+    at.BROADCAST: "broadcast frames",
+    at.NEW_MAC: "MAC addresses that each send one frame",
+}
+MAX_PARTIAL = 1024
+
+
+class StormAssessor:
+    def __init__(self) -> None:
+        self._partial: OrderedDict[int, Rows] = OrderedDict()  # reports by counter
+
+    def add(self, reported: Rows) -> list[Finding]:
+        """Gather each counter's packets, and return a finding for each report that is whole."""
+        findings = []
+        for counter in dict.fromkeys(reported["flow"].tolist()):
+            own = reported.compress(reported["flow"] == counter)
+            records = join([self._partial.pop(counter, own[:0]), own])
+            if len(ends := np.flatnonzero(records["serial"] == 0) + 1):
+                whole, records = records[: ends[-1]][-at.STORM_RECORDS :], records[ends[-1] :]
+                if len(whole) == at.STORM_RECORDS:
+                    findings.append(_finding(whole.copy()))
+            if len(records):
+                self._partial[counter] = records
+        while len(self._partial) > MAX_PARTIAL:
+            self._partial.popitem(last=False)
+        return findings
+
+
+def _finding(records: Rows) -> Finding:
+    kind, rate = int(records["attack"][0]), packet_rate(records)
+    reason = f"a storm of {NAMES[kind]}: {rate:,.0f} a second"
+    label = "ddos" if kind == at.NEW_MAC else "dos"
+    return Finding(label, None, records, reason, records["started"][0], rate=rate, is_storm=True)  # type: ignore[arg-type]
