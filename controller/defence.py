@@ -173,9 +173,9 @@ class Defence:
         else:
             orders.adopt(self._ledger, rule, self.engine.secret ^ rule.id, now)
 
-    def handed_over(self, dpid: int, now: float) -> None:
-        """End the incidents of a switch that another controller took, and leave it their rules."""
-        orders.hand_over(self._ledger, dpid, now)
+    def handed_over(self, dpid: int, now: float) -> set[int]:
+        """End the incidents of a switch that another controller took, and return their rules."""
+        return orders.hand_over(self._ledger, dpid, now)
 
     def installed(self, rule_id: int) -> None:
         self._ledger.installed(rule_id)

@@ -1,6 +1,6 @@
 """What a switch should do to an incident's traffic, free of OpenFlow detail."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from ipaddress import IPv4Network, IPv6Network
 from typing import NamedTuple
 
@@ -113,8 +113,11 @@ class Limit:
 class Divert:
     """Send the packets to the controller instead of on their way. It may pass some of them on."""
 
+    name: str = field(default="limit", compare=False)
+    """What that amounts to: with few passed on, a drop."""
+
     def __str__(self) -> str:
-        return "divert"
+        return self.name
 
 
 @dataclass(frozen=True, slots=True)

@@ -189,8 +189,7 @@ class Network:
             if switch:
                 log.warning("Another controller took over switch %x: standing by", dpid)
                 self._let_go(dpid)
-                self._rules[dpid].hand_over()
-                self.context.listener.handed_over(dpid, self.context.now)
+                self._rules[dpid].forget(self.context.listener.handed_over(dpid, self.context.now))
         elif switch:
             if switch.meters.changed:
                 self.topology.changed.add(dpid)

@@ -7,11 +7,12 @@ import numpy as np
 from controller.matching import ingress_of, matches, within
 from controller.respond.exemptions import ANSWERS
 from controller.respond.ledger import Entry, Ledger, State
-from controller.rules import Drop
+from controller.rules import Drop, Ingress
 from detector.findings.exchanges import works
 from detector.findings.finding import Progress
 from detector.packets import ARP, ICMPV6, Mask, Rows, addresses, to_address
 
+CAPTURE = Ingress(0, 0)
 RECONSIDER_S = 5.0
 """An alert covers its attack for this long. Then there may be room or reason for a rule."""
 
@@ -23,7 +24,9 @@ def covering(ledger: Ledger, records: Rows, now: float) -> Iterator[tuple[Entry,
         incident = entry.incident
         if not _deals_with_attacks(entry, now):
             continue
-        mask = matches(entry.plan.reach, records)
+        mask = matches(entry.plan.scope, records)
+        if entry.plan.reach != entry.plan.scope:
+            mask |= matches(entry.plan.reach, records) & works(records)
         for rule in incident.rules[1:]:
             mask |= matches(rule.scope, records)
         if entry.state is State.LIFTED:
@@ -63,10 +66,14 @@ def answers_of_victims(ledger: Ledger, records: Rows) -> Mask:
 
     When the tap misses a flood's packets, the answers seem to be the victim's own idea.
     """
-    answers = np.zeros(len(records), np.bool_)
+    answers, ingress = np.zeros(len(records), np.bool_), ingress_of(records)
     for victim in {to_address(*ends) for ends in addresses(records[-8:], "src")}:
         attacks = (each.incident for each in ledger.against(victim))
-        for dport in {each.scope.dport for each in attacks if each.label != "manual"}:
+        # From the attack's own port, it is only another address that the attacker forges.
+        elsewhere = (
+            each for each in attacks if each.scope.ingress != ingress or ingress == CAPTURE
+        )
+        for dport in {each.scope.dport for each in elsewhere if each.label != "manual"}:
             asks = (records["ethertype"] == ARP) | (records["protocol"] == ICMPV6)
             shaped = ANSWERS[records["kind"]] | (records["sport"] == dport) | asks
             answers |= shaped & within(victim, records, "src")

@@ -18,7 +18,7 @@ from detector.jit import kernel
 from detector.packets import FIRST_FRAGMENT, LATER_FRAGMENT, REPEATED, Packets, Rows
 
 STOPPED, SPARED, SAMPLED, TRIED, TRIED_UNUSUAL = range(5)
-SPARED_RATE = 2000.0
+SPARED_RATE = 5000.0
 FIRST_TRIES, MOST_TRIES = 32.0, 512.0
 TRY_SHARE, LEAST_TRY_RATE, MOST_TRY_RATE = 1 / 100, 0.5, 20.0
 """What the budget for tries gains each second without any success."""

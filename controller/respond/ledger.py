@@ -20,8 +20,9 @@ from typing import Any
 from controller.respond.incident import Incident
 from controller.respond.plan import Plan
 from controller.respond.probation import Probation
+from controller.respond.scopes import overlap
 from controller.respond.settings import MAX_LIFETIME_S, PolicySettings
-from controller.rules import Allow, Change, Ingress, Install, Remove, Rule
+from controller.rules import Allow, Change, Ingress, Install, Limit, Remove, Rule
 from detector.packets import Address
 
 TICK_S = 0.25
@@ -204,6 +205,13 @@ class Ledger:
                 self._offences.popitem(last=False)
         self.update(entry, rules=(), passes=(), ended_at=now, released=released)
         self.tell(entry)
+        if incident.label == "manual":
+            for other in self.at(incident.scope.ingress):
+                limited = (
+                    rule.scope for rule in other.incident.passes if isinstance(rule.action, Limit)
+                )
+                if any(overlap(scope, incident.scope) for scope in limited):
+                    self.lift(other, "its passes shared a manual limit that has ended", now)
         return entry.incident
 
     def _withdraw(self, entry: Entry) -> None:

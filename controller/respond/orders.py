@@ -56,13 +56,16 @@ def adopt(ledger: Ledger, rule: Rule, seed: int, now: float) -> None:
         _adopt_detected(ledger, rule, seed, now)
 
 
-def hand_over(ledger: Ledger, dpid: int, now: float) -> None:
-    """End what was detected or adopted at a switch, without a change to the switch."""
+def hand_over(ledger: Ledger, dpid: int, now: float) -> set[int]:
+    """End what was detected or adopted at a switch, and leave it their rules, which it returns."""
+    left = set()
     for entry in list(ledger.entries.values()):
-        own = entry.incident.label == "manual" and not entry.incident.adopted
-        if entry.incident.scope.ingress.dpid == dpid and not own:
+        incident = entry.incident
+        if incident.scope.ingress.dpid == dpid and (incident.label != "manual" or incident.adopted):
+            left |= {rule.id for rule in incident.rules + incident.passes}
             ledger.end(entry, now)
-    ledger.changes = [each for each in ledger.changes if each.rule.scope.ingress.dpid != dpid]
+    ledger.changes = [change for change in ledger.changes if change.rule.id not in left]
+    return left
 
 
 def _open_manual(ledger: Ledger, rule: Rule, now: float) -> Entry:
@@ -99,8 +102,8 @@ def _adopt_detected(ledger: Ledger, rule: Rule, seed: int, now: float) -> None:
     most: ActionName = getattr(settings.responses, label).action
     for_all = not (scope.src or scope.dst) or scope.dst_mac is not None
     rate = BROADCAST_LIMIT.least if for_all else SAMPLE.of(math.inf)
-    spared = WORKING | KNOWN_MAC * (for_all and scope.src_mac is None)
-    admission = Admission(rate, 4 * rate, spared, REPEATED, scope.tcp_flags)
+    tried = REPEATED | KNOWN_MAC * (for_all and scope.src_mac is None)
+    admission = Admission(rate, 4 * rate, WORKING, tried, scope.tcp_flags)
     plan = Plan("limit", scope, scope, priority=rule.priority, admission=admission)
     incident = Incident(rule.id, label, "limit", scope, now, now, ADOPTED, limit=rate, adopted=True)
     entry = ledger.open(incident, plan, now)

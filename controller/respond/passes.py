@@ -21,6 +21,8 @@ WIDTHS = (("src_mac",), HOST, (*HOST, *SERVICE), (*HOST, *SERVICE, "sport"))
 
 def honest_within(rule: Scope, finding: Finding) -> Rows:
     """The honest exchanges that a rule would hit, now or with their next flow."""
+    if finding.is_storm:  # any station may need what a storm is made of
+        return finding.honest[: 0 if rule.src_mac else None]
     reach = replace(rule, tcp_flags=None, icmp_type=None)
     if rule.src is None:  # a peer's next flow is as welcome as its last
         reach = replace(reach, sport=None, dport=None)
@@ -30,7 +32,7 @@ def honest_within(rule: Scope, finding: Finding) -> Rows:
 def peers(rule: Scope, finding: Finding) -> Iterator[Scope]:
     """A pass for each honest exchange, as wide as keeps the attack out; the busiest first."""
     left, attack = honest_within(rule, finding), finding.records
-    for names in WIDTHS[0 if finding.is_storm else 1 :]:
+    for names in WIDTHS[:1] if finding.is_storm else WIDTHS[1:]:
         if names is WIDTHS[-1]:
             # A rule on flags spares open flows anyway, and a limit is for all of a source's.
             if rule.tcp_flags or finding.progress is Progress.WORKING:

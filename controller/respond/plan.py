@@ -21,7 +21,7 @@ from controller.respond.gate import Admission
 from controller.respond.incident import Incident
 from controller.respond.passes import honest_within, peers
 from controller.respond.settings import ActionName, PolicySettings
-from controller.rules import Abilities, Action, Allow, Divert, Drop, Limit, Rule, Scope
+from controller.rules import Abilities, Action, Allow, Divert, Drop, Limit, Scope
 from detector.engine import layout as at
 from detector.findings.finding import Finding, Progress
 from detector.packets import (
@@ -99,38 +99,39 @@ def plan(finding: Finding, port: Port, abilities: Abilities, settings: PolicySet
     alert = Plan("alert", scope, _reach(scope, finding))
     if not (scope.src or scope.dst or finding.is_storm or scope.src_mac):
         return replace(alert, note="no rule, because it would cover the whole port")
-    if port.room < 1 or not LOWEST <= priority <= HIGHEST:
-        return replace(alert, note="no rule, because the cap on rules is reached")
-
-    ceiling = _manual_limit(scope, priority, port)
-    may_drop = most == "drop" and _hits_only_the_attacker(finding)
-    drops = may_drop and finding.certain
-    rate = min(SAMPLE.of(finding.rate) if drops else _limit(finding), ceiling or 10**9)
-    flagged = replace(scope, tcp_flags=None) if not abilities.tcp_flags else scope
-    limits = finding.progress is Progress.WORKING and not scope.tcp_flags and abilities.meters
-    stops = [flagged]
-    if scopes.is_fragmented(finding.records) and (rest := scopes.later_fragments(flagged)):
-        stops = list(dict.fromkeys([flagged, rest]))
-
+    stops = _stops(scope if abilities.tcp_flags else replace(scope, tcp_flags=None), finding)
     needed = dict.fromkeys(chain(*(exempt_within(settings.allow, finding.label, s) for s in stops)))
-    if (room := port.room - len(stops) - len(needed)) < 0:
+    if (room := port.room - len(stops) - len(needed)) < 0 or not LOWEST <= priority <= HIGHEST:
         return replace(alert, note="no rule, because the cap on rules is reached")
+
+    may_drop = most == "drop" and _hits_only_the_attacker(finding)
+    action: ActionName = "drop" if may_drop and finding.certain else "limit"
+    limits = _manual_limits(priority, port)
+    ceiling = min((rate for wide, rate in limits if scopes.covers(wide, scope)), default=None)
+    rate = min(SAMPLE.of(finding.rate) if action == "drop" else _limit(finding), ceiling or 10**9)
+    metered = finding.progress is Progress.WORKING and not scope.tcp_flags and abilities.meters
+
     # Peers never take the last quarter of the cap, which is for rules that stop attacks.
     room = max(0, min(room - settings.caps.rules // 4, settings.caps.peers))
     welcome = (part for stop in stops for part in peers(stop, finding) if part not in needed)
-    passes = dict.fromkeys(needed, Allow()) | dict.fromkeys(islice(welcome, room), Allow(limits))
-    share = ceiling and Limit(max(1, ceiling // max(1, len(passes))))
+    passes = dict.fromkeys(needed, Allow()) | dict.fromkeys(islice(welcome, room), Allow(metered))
     return replace(
         alert,
-        action="drop" if drops else "limit",
+        action=action,
         progress=finding.progress,
-        limit=None if drops else rate,
+        limit=None if action == "drop" else rate,
         may_drop=may_drop,
         priority=priority,
-        stops=tuple((stop, Limit(rate) if limits else Divert()) for stop in stops),
-        passes=tuple((part, share or action) for part, action in passes.items()),
-        admission=None if limits else _admission(scope, finding, rate, ceiling),
+        stops=tuple((stop, Limit(rate) if metered else Divert(action)) for stop in stops),
+        passes=tuple(_within_limits(passes, limits).items()),
+        admission=None if metered else _admission(scope, finding, rate, ceiling),
     )
+
+
+def _stops(scope: Scope, finding: Finding) -> list[Scope]:
+    """The scope, and one for the attack's later fragments if it has some that this one misses."""
+    rest = scopes.later_fragments(scope) if scopes.is_fragmented(finding.records) else None
+    return list(dict.fromkeys([scope, rest or scope]))
 
 
 def _scope(finding: Finding, port: Port, most_peers: int) -> Scope:
@@ -174,10 +175,13 @@ def _place(scope: Scope, finding: Finding, port: Port) -> tuple[int, Scope]:
         (each, rule)
         for each in port.incidents
         for rule in each.rules + each.passes
-        if (each.enforced or each.label != "manual") and scopes.overlap(scope, rule.scope)
+        if each.enforced or each.label != "manual"
+        if any(scopes.overlap(stop, rule.scope) for stop in _stops(scope, finding))
     ]
     detected = [rule.priority & ~1 for each, rule in others if each.label != "manual"]
-    rules = (rule for _, rule in others if not isinstance(rule.action, Drop))
+    rules = (
+        r for _, r in others if not isinstance(r.action, Drop) and scopes.overlap(scope, r.scope)
+    )
     letting = [rule for rule in rules if matches(rule.scope, finding.records).mean() >= 0.25]
     if not letting:
         return min([DETECTED, *(priority - 2 for priority in detected)]), scope
@@ -185,13 +189,23 @@ def _place(scope: Scope, finding: Finding, port: Port) -> tuple[int, Scope]:
     return max([top.priority & ~1, *detected]) + 2, scopes.overlap(scope, top.scope) or scope
 
 
-def _manual_limit(scope: Scope, priority: int, port: Port) -> int | None:
-    """The lowest rate of the operator's limits that the rule would stand in front of."""
-    manual: list[Rule] = [
-        r for each in port.incidents if each.label == "manual" for r in each.rules
-    ]
-    behind = (r.action for r in manual if r.priority < priority and scopes.overlap(scope, r.scope))
-    return min((action.rate for action in behind if isinstance(action, Limit)), default=None)
+def _manual_limits(priority: int, port: Port) -> list[tuple[Scope, int]]:
+    """The operator's limits that a rule of this priority stands in front of."""
+    rules = (rule for each in port.incidents if each.label == "manual" for rule in each.rules)
+    behind = (rule for rule in rules if rule.priority < priority)
+    return [(rule.scope, rule.action.rate) for rule in behind if isinstance(rule.action, Limit)]
+
+
+def _within_limits(
+    passes: dict[Scope, Allow], limits: list[tuple[Scope, int]]
+) -> dict[Scope, Action]:
+    """The passes, of which those that would get round a manual limit share its rate instead."""
+    rates: dict[Scope, int] = {}
+    for limited, rate in limits:
+        parts = [part for part in passes if scopes.overlap(part, limited)]
+        for part in parts:
+            rates[part] = min(rates.get(part, rate), max(1, rate // len(parts)))
+    return {part: Limit(rates[part]) if part in rates else allow for part, allow in passes.items()}
 
 
 def _hits_only_the_attacker(finding: Finding) -> bool:
@@ -225,12 +239,10 @@ def _limit(finding: Finding) -> int:
 
 def _admission(scope: Scope, finding: Finding, rate: int, ceiling: int | None) -> Admission:
     macs = len(np.unique(finding.records["src_mac"]))
-    forged_macs = scope.src_mac is None and macs > len(finding.records) / 2
+    forged_macs = scope.src_mac is None and (finding.is_storm or macs > len(finding.records) / 2)
     # What the attack itself can show earns a packet nothing.
-    spared = KNOWN_MAC * forged_macs
-    if finding.progress is Progress.FAILING or scope.tcp_flags:
-        spared |= WORKING
-    tried = REPEATED * (finding.progress is not Progress.HELD)
+    spared = WORKING * bool(finding.progress is Progress.FAILING or scope.tcp_flags)
+    tried = REPEATED * (finding.progress is not Progress.HELD) | KNOWN_MAC * forged_macs
     if finding.progress is Progress.FAILING and not (scope.src and isinstance(scope.dst, Address)):
         tried |= KNOWN_PEER
     return Admission(rate, finding.rate, spared, tried, scope.tcp_flags, ceiling)

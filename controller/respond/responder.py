@@ -18,7 +18,7 @@ from controller.respond import scopes
 from controller.respond.incident import Incident
 from controller.respond.ledger import ALERT_S, TICK_S, Entry, Ledger, State
 from controller.respond.plan import SAMPLE, Plan, Port, plan
-from controller.respond.probation import ACCEPTED, WORKS, Probation
+from controller.respond.probation import ACCEPTED, SETTLE_S, WORKS, Probation
 from controller.rules import Abilities
 from detector.engine import Engine
 from detector.engine import layout as at
@@ -46,18 +46,23 @@ class Responder:
         lifted = next(
             (e for e in entries if e.state is State.LIFTED and _is_about(e, finding)), None
         )
-        if lifted and lifted.incident.lifted == WORKS and finding.progress is Progress.FAILING:
+        suspected_at = now - finding.suspected_s
+        if lifted and lifted.incident.lifted == LEASE_OVER:
+            suspected_at = min(suspected_at, lifted.suspected_at)
+        elif lifted and lifted.incident.lifted == WORKS and now < lifted.since + SETTLE_S:
             # Its samples work, so its records only look failed because they are so young.
             finding = replace(finding, progress=Progress.WORKING)
         port = Port([entry.incident for entry in entries], ledger.room(ingress))
         abilities = self.abilities.get(ingress.dpid, Abilities())
         planned = plan(finding, port, abilities, ledger.settings)
-        if lifted and planned.stops and scopes.covers(lifted.incident.scope, planned.scope):
-            lifted.plan, lifted.accused_at = planned, now
-            ledger.update(lifted, action=planned.action, limit=planned.limit)
-            self._enforce(lifted, finding, now)
-            ledger.tell(lifted)
-            return
+        if lifted and planned.stops:
+            if (lifted.incident.scope, lifted.incident.label) == (planned.scope, finding.label):
+                lifted.plan, lifted.accused_at, lifted.suspected_at = planned, now, suspected_at
+                ledger.update(lifted, action=planned.action, limit=planned.limit)
+                self._enforce(lifted, finding, now)
+                ledger.tell(lifted)
+                return
+            ledger.end(lifted, now)
         for twin in entries:
             if twin.state is State.ALERT and self._replaces_or_renews(twin, finding, planned, now):
                 return
@@ -78,7 +83,7 @@ class Responder:
         )
         if entry := ledger.open(incident, planned, now):
             if planned.stops:
-                entry.suspected_at = now - finding.suspected_s
+                entry.suspected_at = suspected_at
                 entry.lifetime_s = ledger.lifetime_s(incident, now)
                 self._enforce(entry, finding, now)
             else:
@@ -135,7 +140,8 @@ class Responder:
     def accuse(self, entry: Entry, now: float, *, certain: bool = False) -> None:
         """Take a verdict or a finding against an incident's traffic."""
         entry.accused_at = now
-        untested = entry.state in (State.ALERT, State.OBSERVED, State.FAILED)
+        untested = entry.state in (State.ALERT, State.OBSERVED)
+        untested |= entry.state is State.FAILED and not _is_leased(entry)
         if untested or entry.incident.label == "theft":
             self._goes_on(entry, now)
         hardens = certain and entry.plan.may_drop and entry.incident.action == "limit"

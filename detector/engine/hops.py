@@ -9,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from detector.engine.flows import station_of
 from detector.engine.slots import mix
 from detector.jit import kernel
 from detector.packets import DIVERTED, Rows
 
 HOP_S = 1.0
 """How long a router may keep a packet."""
-MOST_ROUTERS = 2
-"""Between two of our ports."""
+MOST_ROUTERS = MOST_RELAYS = 2
+"""Between two of our ports, and how often one packet may come back."""
 
 
 @kernel
@@ -34,20 +33,29 @@ def _sighting(sightings: Rows, key: Any, ttl: Any) -> Any:
 
 
 @kernel
-def _is_from_another(sighting: Any, key: Any, packet: Any) -> bool:
-    fresh = sighting["key"] == key and packet["time"] - sighting["time"] < HOP_S
-    return bool(fresh and sighting["station"] != station_of(packet))
+def _ingress(packet: Any) -> Any:
+    return np.uint32(mix(packet["dpid"] << np.uint64(16), packet["port"]) >> np.uint64(32))
 
 
 @kernel
-def note(sightings: Rows, packet: Any, serial: int, secret: Any) -> None:
+def _is_fresh(sighting: Any, key: Any, packet: Any) -> bool:
+    return bool(sighting["key"] == np.uint32(key) and packet["time"] - sighting["time"] < HOP_S)
+
+
+@kernel
+def _is_from_elsewhere(sighting: Any, key: Any, packet: Any) -> bool:
+    return bool(_is_fresh(sighting, key, packet) and sighting["ingress"] != _ingress(packet))
+
+
+@kernel
+def note(sightings: Rows, packet: Any, serial: int, relays: int, secret: Any) -> None:
     """Take note of a packet that was forwarded."""
     key = _key(packet, secret)
     own = _sighting(sightings, key, np.int64(packet["ttl"]))
-    if own["key"] != key or packet["time"] - own["time"] >= HOP_S:
-        own["key"], own["time"], own["credit"] = key, packet["time"], 0.0
+    if not _is_fresh(own, key, packet):
+        own["key"], own["time"], own["credit"] = np.uint32(key), packet["time"], 0.0
     own["credit"] += packet["weight"]
-    own["station"], own["serial"] = station_of(packet), serial
+    own["ingress"], own["serial"], own["relays"] = _ingress(packet), serial, relays
 
 
 @kernel
@@ -55,20 +63,22 @@ def is_relayed(sightings: Rows, ring: Rows, packet: Any, serial: int, secret: An
     """Whether the packet, of this record, has entered before."""
     if not packet["port"] or not packet["ttl"]:  # a capture has one port only
         return False
-    key, ttl, relayed = _key(packet, secret), np.int64(packet["ttl"]), False
+    key, ttl, relays = _key(packet, secret), np.int64(packet["ttl"]), 0
     for routers in range(1, MOST_ROUTERS + 1):
         earlier = _sighting(sightings, key, ttl + routers)
-        if _is_from_another(earlier, key, packet) and earlier["credit"] > 0:
+        may_return = earlier["credit"] > 0 and earlier["relays"] < MOST_RELAYS
+        if may_return and _is_from_elsewhere(earlier, key, packet):
             earlier["credit"] -= packet["weight"]
-            relayed = True
+            relays = earlier["relays"] + 1
             break
     if packet["path"] == DIVERTED:
-        return relayed
-    note(sightings, packet, -1 if relayed else serial, secret)
+        return relays > 0
     # The copy from the router's switch may have overtaken this one.
     later = _sighting(sightings, key, ttl - 1)
-    if _is_from_another(later, key, packet) and later["serial"] >= 0:
+    overtaken = later["serial"] >= 0 and _is_from_elsewhere(later, key, packet)
+    if overtaken:
         record = ring[later["serial"] % len(ring)]
         record["caused"] += packet["weight"] * (record["serial"] == later["serial"])
         later["serial"] = -1
-    return relayed
+    note(sightings, packet, -1 if relays or overtaken else serial, relays, secret)
+    return relays > 0

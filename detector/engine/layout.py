@@ -159,10 +159,11 @@ SNAPSHOT = np.dtype(
 
 HOP = np.dtype(
     [
-        ("key", "u8"),
         ("time", "f8"),
-        ("serial", "i8"),  # of the last packet's record, or -1 once it is known to be relayed
-        ("station", "u4"),
+        ("serial", "i8"),  # of the last packet's record, or -1 once it is explained
+        ("key", "u4"),
+        ("ingress", "u4"),  # a hash
+        ("relays", "u4"),  # how often that packet had entered before
         ("credit", "f4"),  # packets that a router may yet bring back
     ]
 )

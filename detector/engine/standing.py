@@ -45,7 +45,7 @@ def in_flow(facts: Slots, flow: Any, packet: Any, side: int, secret: Any) -> int
 @kernel
 def note_passed(sightings: Rows, packets: Packets, counts: Rows) -> None:
     for packet in packets:
-        hops.note(sightings, packet, -1, counts[0]["secret"])
+        hops.note(sightings, packet, -1, 0, counts[0]["secret"])
         storms.note_question(packet, counts[0])
 
 

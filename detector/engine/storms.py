@@ -1,7 +1,7 @@
 """Counters for the floods that no window shows: ARP, ND, DHCP, broadcast frames and new MACs.
 
-Each sender has two leaky buckets for each kind, one for bursts and one for lasting rates. New MACs
-are counted for their port, and count no longer once they speak again.
+Each sender and each port has two leaky buckets for each kind, one for bursts and one for lasting
+rates. New MACs are counted for their port, and count no longer once they speak again.
 """
 
 from typing import Any
@@ -30,6 +30,8 @@ ND_ANSWERS = (134, 136)  # advertisements of a router and of a neighbour
 DHCP_SERVERS, DHCP_CLIENTS = (67, 547), (68, 546)
 DHCP_COST = 4.0
 """Each request can take a lease, and no host sweeps a network with them."""
+PORT_SENDERS = 3.0
+"""All of a port's senders together may send as much as this many."""
 MOST_ASKED = 4096.0
 REPORT_EVERY_S = 0.5
 KNOWN_AFTER_S = 0.2
@@ -69,6 +71,9 @@ def count(counters: Slots, packet: Any, kind: int, reports: Rows, progress: Any)
     cost = packet["weight"] * (DHCP_COST if kind == at.DHCP_ASK else 1.0)
     key = mix(mix(progress["secret"], station_of(packet)), kind)
     _pour(counters, key, cost, packet, kind, reports, progress)
+    if packet["port"]:  # a capture's one port stands for a whole network
+        key = mix(mix(mix(~progress["secret"], packet["dpid"]), packet["port"]), kind)
+        _pour(counters, key, cost / PORT_SENDERS, packet, kind, reports, progress)
     return False
 
 

@@ -48,7 +48,7 @@ def track(
     secret = progress["secret"]
     for index in range(start, len(packets)):
         filled = max(progress["snapshots"], progress["heads"], progress["finished"])
-        if max(filled, progress["storms"]) + 2 > len(heads):
+        if max(filled, progress["storms"]) + 3 > len(heads):
             return index
         if packets[index]["time"] >= progress["pause_at"]:
             return index

@@ -1,10 +1,13 @@
 """From the packets that the engine's storm counters report to findings."""
 
 from collections import OrderedDict
+from dataclasses import replace
 
 import numpy as np
 
+from detector.engine import Engine
 from detector.engine import layout as at
+from detector.findings.exchanges import exchanges
 from detector.findings.finding import Finding, packet_rate
 from detector.packets import Rows, join
 
@@ -42,8 +45,15 @@ class StormAssessor:
         return findings
 
 
+def with_neighbours(finding: Finding, engine: Engine, now: float) -> Finding:
+    """The finding, with the exchanges of the other stations at its port."""
+    records = finding.records
+    known = exchanges(engine, int(records["dpid"][0]), int(records["port"][0]), now)
+    return replace(finding, honest=known.compress(~np.isin(known["src_mac"], records["src_mac"])))
+
+
 def _finding(records: Rows) -> Finding:
     kind, rate = int(records["attack"][0]), packet_rate(records)
     reason = f"a storm of {NAMES[kind]}: {rate:,.0f} a second"
-    label = "ddos" if kind == at.NEW_MAC else "dos"
+    label = "dos" if len(set(records["src_mac"].tolist())) == 1 else "ddos"
     return Finding(label, None, records, reason, records["started"][0], rate=rate, is_storm=True)  # type: ignore[arg-type]

@@ -81,3 +81,18 @@ def test_manual_rules_are_no_offences():
     syn_flood(s, src=BOT)
     incident = Run(s, own_port=True, before=blocked_often).incidents[-1]
     assert incident.ends_by - incident.detected_at == 30
+
+
+@pytest.mark.parametrize("released", [False, True])
+def test_a_controller_that_gets_its_switch_back_has_its_own_rules_as_it_left_them(released):
+    controller = Controller(switch := MockSwitch())
+    controller.block(Drop())
+    controller.network.connections[1].role.commands = False
+    controller.wait(1)
+    if released:
+        controller.defence.release(*controller.defence.incidents, controller.now)
+        controller.settle()
+    else:
+        switch.flows = {slot: flow for slot, flow in switch.flows.items() if slot[1] < 1000}
+    controller.connect(1)
+    assert controller.passed() == 10 * released

@@ -48,7 +48,7 @@ def test_an_outcome_counts_what_the_switch_did():
     outcome = measure("ddos", s.packets(), Bundle.load(), lambda _: oracle())
     assert outcome.first_rule_s == pytest.approx(0.031 + 0.005, abs=1e-4)
     assert 3000 - outcome.attack_stopped == pytest.approx(36 + 3 * 5, abs=2)
-    assert (outcome.bystander_packets, outcome.bystanders_lost) == (16, 2)
+    assert (outcome.bystander_packets, outcome.bystanders_lost) == (16, 1)  # its first SYN
     assert (outcome.rules, outcome.false_rules) == (1, 0)
 
 

@@ -108,9 +108,10 @@ class Enforcement:
     def detach(self) -> None:
         self._site = None
 
-    def hand_over(self) -> None:
-        """Forget the rules, which are now another controller's to keep or to release."""
-        self.placements, self._owners = {}, {}
+    def forget(self, rule_ids: set[int]) -> None:
+        """Let go of rules that are now another controller's to keep or to release."""
+        self.placements = {k: each for k, each in self.placements.items() if k not in rule_ids}
+        self._owners = {slot: key for slot, key in self._owners.items() if key not in rule_ids}
 
     def tick(self) -> None:
         now = self._context.now

@@ -93,9 +93,9 @@ def test_forged_macs_stay_under_the_caps_and_a_second_attack_is_still_caught():
         entries = len(lab.entries())
         rows = Flood("udp", 4000, 16_000, sources=FORGED[4]).packets(at(bot), at(server))
         rows["src_mac"] = 0x06 << 40 | np.random.default_rng(0).integers(1 << 40, size=len(rows))
-        # Some keep their address and speak only to everyone, as real stations might.
+        # Some keep their address and speak only to a group, as real stations might.
         rows["src_mac"][::4] = 0x0A << 40 | np.arange(len(rows) // 4) % (2 * cap)
-        rows["dst_mac"][::4], rows["dst_lo"][::4] = (1 << 48) - 1, 0xFFFF_FFFF_FFFF
+        rows["ethertype"][::4], rows["dst_mac"][::4] = 0x88B5, 0x0100_5E00_0001
         sending = frames.send(bot, rows)
         blocked(lab, bot)
         sending.result()

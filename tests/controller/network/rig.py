@@ -49,7 +49,7 @@ class Recorder:
         self.adopted.append(rule)
 
     def handed_over(self, dpid, now):
-        self.adopted.clear()
+        return {rule.id for rule in self.adopted}
 
     def surveyed(self, dpid, abilities):
         self.abilities = abilities

@@ -304,3 +304,41 @@ def test_an_accomplice_cannot_make_a_flood_pass_for_a_routed_one():
     s.tag = DOS
     s.send(s.flows(UDP, BOT, SERVER, times(1, 3, 1000), 4000, 9), 99, src_mac=0xB07, ttl=63)
     assert Run(s).stopped > 0.9
+
+
+@pytest.mark.parametrize("ports", [[1], [1, 7]])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_flood_cannot_pass_for_its_own_copies_by_its_ttls(ports, step):
+    s, turn = scene(), np.arange(3000)
+    syn_flood(s, ttl=64 + step * (turn % 16), src_mac=10 + turn % 2, port=np.resize(ports, 3000))
+    assert Run(s).stopped > 0.45 if ports[1:] else Run(s).stopped > 0.95
+
+
+def test_a_rule_against_new_connections_hides_no_flood_of_segments():
+    s = scene()
+    s.tag = DOS
+    s.connect(s.flows(TCP, BOT, SERVER, times(0, 8, 100), dport=80))
+    s.send(s.flows(TCP, BOT, SERVER, times(4, 4, 2000), dport=80), 777, ACK)
+    run = Run(s, own_port=True)
+    assert run.passed[run.packets["size"] == 817].mean() < 0.05
+
+
+def test_forging_a_victims_address_excuses_nothing():
+    s = scene()
+    syn_flood(s, start=0, seconds=0.3, dst=SERVER + 77, dport=4444)
+    s.tag = DOS
+    s.send(s.flows(UDP, SERVER + 77, SERVER, times(1, 3, 2000), 4444, s.ports(6000)), 777)
+    assert Run(s, own_port=True).stopped > 0.95
+
+
+def test_two_floods_of_fragments_at_one_victim_need_no_entry_twice():
+    s = scene()
+    s.tag = DOS
+    for start, sport in ((0, 53), (1, 123)):
+        flows = s.flows(UDP, s.strangers(4000), SERVER, times(start, 2, 2000), sport, s.ports(4000))
+        s.send(flows, 1472, fragment=FIRST_FRAGMENT)
+        s.send(flows.after(1e-5), 500, fragment=LATER_FRAGMENT, sport=0, dport=0)
+    run = Run(s)
+    slots = [(rule.scope, rule.priority) for each in run.incidents for rule in each.rules]
+    assert len(slots) == len(set(slots)) >= 3
+    assert run.stopped > 0.95

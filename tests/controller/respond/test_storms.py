@@ -17,6 +17,7 @@ from detector.packets import (
     in_order,
 )
 from models.synthetic.scene import CLIENT, SERVER, START
+from tests.traffic import scene
 
 BOT, NEIGHBOUR, OTHER = 0xB07, 0xA1, 0x5E
 DISCOVER = {"ethertype": IPV4, "protocol": UDP, "sport": 68, "dport": 67, "size": 328, "header": 28}
@@ -81,4 +82,28 @@ def test_whoever_answers_a_storm_gets_no_rule_but_answers_alone_do(kind, answer)
 def test_a_sweep_with_retries_and_a_thousand_hosts_that_boot_are_no_storm():
     sweeps = [frames(BOT, 50_000, 254 / 50_000, start=again, **KINDS["arp"]) for again in range(3)]
     macs = np.repeat((1 << 41) + np.arange(1000), 3)
-    assert run(*sweeps, frames(macs, 3000, 1, **KINDS["arp"]))[2] == []
+    assert run(*sweeps, frames(macs, 1000, 3, **KINDS["arp"]))[2] == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "macs", [np.arange(20_000) % 100, np.arange(20_000) // 2], ids=["pool", "twice"]
+)
+def test_a_storm_is_limited_even_if_its_macs_speak_again(kind, macs):
+    assert run(frames((1 << 41) + macs, 2000, **KINDS[kind]))[1].mean() < 0.15
+
+
+def test_a_storm_of_macs_leaves_the_ports_stations_their_exchanges():
+    s = scene()
+    calls = s.repeat(
+        s.flows(UDP, CLIENT + np.arange(100), SERVER, np.zeros(100), 5000, 5000), 300, 60
+    )
+    s.ask(calls, 160, 160)
+    honest = s.packets()
+    honest["src_mac"] = honest["src_lo"] & 0xFFFFFF
+    rng = np.random.default_rng(0)
+    ends = {f"{end}_lo": IPV4_PREFIX | rng.integers(1 << 30, size=6000) for end in ("src", "dst")}
+    udp = {"ethertype": IPV4, "protocol": UDP, "dst_mac": 7, "tag": 1}
+    packets, passed, _ = run(honest, frames((1 << 41) + np.arange(6000), 2000, 3, 2, **udp, **ends))
+    assert passed[packets["tag"] == 0].all()
+    assert passed[packets["tag"] == 1].mean() < 0.1

@@ -102,3 +102,17 @@ def test_a_rule_that_a_full_switch_refused_goes_in_once_there_is_room(manual):
     uplink.flood(1500)
     assert uplink.flood(200) < 0.02
     assert all(each.enforced and not each.failure for each in uplink.defence.incidents.values())
+
+
+def test_only_the_passes_under_a_manual_limit_share_it_and_only_while_it_lasts():
+    uplink = Uplink()
+    assert uplink.handshake(PEER)
+    stranger = Scope(Ingress(*UPLINK), ip(99), ip(2))
+    uplink.defence.impose(stranger, Limit(1), "a test", uplink.now)
+    generous = uplink.defence.impose(TO_SERVER, Limit(200), "a test", uplink.now)
+    uplink.flood(100)
+    assert sum(uplink.reaches(SYN, sport=40_001 + turn) for turn in range(300)) == 200
+    uplink.defence.release(generous.id, uplink.now)
+    uplink.flood(100)
+    assert all(uplink.reaches(SYN, sport=41_001 + turn) for turn in range(300))
+    assert uplink.flood(200) < 0.05

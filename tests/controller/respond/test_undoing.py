@@ -97,3 +97,13 @@ def test_a_wrong_scan_verdict_leaves_a_calling_app_its_call_and_its_other_traffi
     run = Run(s, own_port=True)
     assert [(each.label, each.scope.sport) for each in run.ruled] == [("scan", 40_000)]
     assert run.lost == 0
+
+
+def test_a_second_outage_is_over_as_soon_as_the_first():
+    s = scene()
+    for start, seconds, up in ((0, 20, False), (20, 2, True), (22, 3, False), (25, 10, True)):
+        s.tag = 0 if up else DOS
+        s.ask(
+            s.flows(UDP, BOT, SERVER, times(start, seconds, 100), dport=53), 30, 90 if up else None
+        )
+    assert 25 < last_loss(Run(s, own_port=True)) < 27

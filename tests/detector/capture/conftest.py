@@ -24,6 +24,7 @@ def rows():
         packets[f"{side[0]}port"] = ported * random.integers(1 << 16, size=6000)
     packets["seq"], packets["ack"] = tcp * random.integers(1 << 32, size=(2, 6000))
     packets["flags"] = np.where(ported, tcp * random.integers(64, size=6000), 8 + 120 * six)
+    packets["ttl"] = 1 + np.arange(6000) % 255
     packets["vlan"] = random.integers(2, size=6000) * 7
     packets["header"] = 20 + 20 * six + np.where(tcp, 32, 8)
     packets["size"] = packets["header"] + random.integers(200, size=6000)
