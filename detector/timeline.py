@@ -7,6 +7,8 @@ A packet is late if one before it has a later time.
    much later than the capture's recent reordering. Time goes on from where it was, so no rate is
    inflated. The seam between merged captures is such a step.
 3. If the old clock returns at once, those packets were only delayed, and the step is taken back.
+4. Steps of up to `JUMP_S` that keep recurring are reordering after all: a capture of several
+   interfaces holds each one's packets in blocks, and every block but the first starts late.
 
 No rule looks ahead, so the result is the same however the packets are cut into batches.
 """
@@ -25,9 +27,13 @@ JUMP_S = 1.0
 STEP_PACKETS = 4
 FADING = 0.99
 """What is left of the recent reordering after each packet that is in order."""
+RECURRING = 1.5
+"""A step is reordering if the recent ones add up to this many times its size: the third alike."""
+MEMORY_S = 30.0
+"""The time in which that sum fades to 1/e."""
 CLOCK = np.dtype(
     [
-        ("now", "f8"),  # steady; the other times are as captured
+        ("now", "f8"),  # steady; times not marked so are as captured
         ("offset_s", "f8"),  # from captured to steady
         ("latest", "f8"),
         ("gap_s", "f8"),  # by which `latest` last rose
@@ -36,6 +42,8 @@ CLOCK = np.dtype(
         ("run", "i8"),  # packets in a row that are too late for reordering
         ("run_first", "f8"),
         ("run_latest", "f8"),
+        ("recent_steps_s", "f8"),  # the sum of those up to JUMP_S, whether taken out or not
+        ("summed_at", "f8"),  # steady
         # The clock before the last step, which may return while `latest` is below `settled_at`.
         ("old_latest", "f8"),
         ("old_offset_s", "f8"),
@@ -47,7 +55,7 @@ CLOCK = np.dtype(
 class Timeline:
     def __init__(self) -> None:
         self._clock = np.zeros(1, CLOCK)
-        for name in ("now", "latest", "settled_at"):
+        for name in ("now", "latest", "summed_at", "settled_at"):
             self._clock[name] = -np.inf
         self._seams = [-np.inf]  # steady times from which each offset holds
         self._offsets = [0.0]
@@ -104,7 +112,19 @@ def _take_late(clock: Any, time: float) -> None:
         clock["run_first"] = clock["run_latest"] = time
     clock["run_latest"] = max(clock["run_latest"], time)
     clock["run"] += 1
-    if clock["run"] == STEP_PACKETS or lateness_s > JUMP_S:
+    if lateness_s > JUMP_S:
+        _step(clock)
+    elif clock["run"] == STEP_PACKETS:
+        _step_unless_recurring(clock)
+
+
+@kernel
+def _step_unless_recurring(clock: Any) -> None:
+    """Add a small step to the recent ones, and take it out if it stands out from them."""
+    step_s = clock["latest"] - clock["run_first"]
+    recent_s = clock["recent_steps_s"] * np.exp((clock["summed_at"] - clock["now"]) / MEMORY_S)
+    clock["recent_steps_s"], clock["summed_at"] = recent_s + step_s, clock["now"]
+    if recent_s < RECURRING * step_s:
         _step(clock)
 
 
