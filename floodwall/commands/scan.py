@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from detector.errors import InputError
-from detector.files import whole_file, write_text
+from detector.files import whole_file
 from floodwall.warning_lines import show_warnings
 
 if TYPE_CHECKING:
@@ -69,6 +69,7 @@ def command(
 
     reported: list[Scanned | Unreadable] = []
     with ExitStack() as outputs:
+        page = outputs.enter_context(whole_file(html)) if html else None
         flow_table = None
         if flows:
             file = outputs.enter_context(whole_file(flows))
@@ -98,8 +99,8 @@ def command(
             (_print_json if as_json else _print_summary)(result)
             if profile:
                 reported.append(Scanned(result, profile))
-    if html:
-        write_text(html, render_report(reported))
+        if page:
+            page.write(render_report(reported).encode(errors="surrogateescape"))
     if any(isinstance(each, Unreadable) for each in reported):
         raise SystemExit(2)
 
@@ -111,11 +112,20 @@ def _cause(error: Exception, capture: str) -> str:
 
 
 def _make_room(outputs: Sequence[Path], captures: Sequence[str]) -> None:
-    inputs = {Path(capture).resolve() for capture in captures}
+    inputs = {_identity(Path(capture)) for capture in captures}
     for output in outputs:
-        if output.resolve() in inputs:
+        if _identity(output) in inputs:
             raise InputError(f"{output} is a capture to scan and would be overwritten")
         output.parent.mkdir(parents=True, exist_ok=True)
+
+
+def _identity(path: Path) -> object:
+    """A value that is equal for all names of one file, hard links included."""
+    try:
+        found = path.stat()
+    except OSError:
+        return os.path.realpath(path)
+    return found.st_dev, found.st_ino
 
 
 @contextmanager

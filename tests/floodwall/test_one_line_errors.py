@@ -93,13 +93,32 @@ def test_a_report_keeps_its_link_and_its_permissions():
     assert Path("out/flows.csv").stat().st_mode & 0o777 == 0o600
 
 
-def test_a_full_standard_output_is_one_line():
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize("line", ["check config.toml", "scan in.pcap", "--help", "--version"])
+def test_a_full_standard_output_is_one_line(line, unbuffered, monkeypatch):
+    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
     Path("config.toml").touch()
-    command = [sys.executable, "-m", "floodwall", "check", "config.toml"]
+    command = [sys.executable, "-m", "floodwall", *line.split()]
     with Path("/dev/full").open("w") as full:
         result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert result.returncode == 2
-    assert result.stderr.count("\n") == 1 and "No space left on device" in result.stderr
+    assert result.stderr == "Error: standard output: No space left on device\n"
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["scan in.pcap --html loop", "scan in.pcap --flows loop", "scan loop", "mutate in.pcap loop"],
+)
+def test_a_link_to_itself_is_one_line_before_any_work(line):
+    Path("loop").symlink_to("loop")
+    result = floodwall(line)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert result.stderr == "Error: loop: Too many levels of symbolic links\n"
+
+
+def test_a_capture_is_not_overwritten_through_a_hard_link():
+    Path("report.html").hardlink_to("in.pcap")
+    assert "would be overwritten" in floodwall("scan in.pcap --html report.html").stderr
 
 
 @pytest.mark.parametrize(
