@@ -65,7 +65,7 @@ class Recorder:
         rules = sorted(self._history.rules.items(), key=lambda pair: -(pair[1].until or math.inf))
         for key, rule in rules:
             view, ends_at = self._interrupted.get(key), rule.until or math.inf
-            length_s = ends_at - view.started_at if view else math.inf
+            length_s = rule.length_s or (ends_at - view.started_at if view else math.inf)
             until = clock.from_wall(ends_at)
             if length_s > 0:
                 until = min(until, now + length_s)
@@ -144,6 +144,7 @@ class Recorder:
                 each.limit,
                 each.reason,
                 None if math.isinf(each.ends_by) else each.ends_by + lead_s,
+                None if math.isinf(each.ends_by) else each.ends_by - each.started_at,
             )
             for key, each in self._defence.incidents.items()
             if each.label == "manual" and not each.adopted

@@ -58,6 +58,8 @@ class ManualRule:
     rate: int | None
     reason: str
     until: float | None
+    length_s: float | None = None
+    """From when it was put in force to `until`, on the steady clock. Older rows have none."""
 
     @property
     def action(self) -> Drop | Limit:

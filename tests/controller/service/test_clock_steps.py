@@ -1,7 +1,9 @@
 """A step of the wall clock moves the times that are shown and stored, and no interval."""
 
 import io
+import sqlite3
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -60,6 +62,23 @@ def test_rules_and_holds_keep_their_length_through_a_step_and_a_restart(desk_wit
     fresh.flood()
     assert [rule["expires_at"] for rule in fresh.get("rules")] == [about(time.time() + 600)]
     assert (fresh.reaches(), fresh.reaches(CLIENT)) == (True, False)
+
+
+def test_a_step_back_and_restarts_shorten_no_rule(desk, desk_with, step):
+    desk.block(src="10.0.0.2", seconds=3600)
+    step(-3000)
+    desk.service.tick(desk.now)
+    for _ in range(2):
+        (rule,) = desk_with().get("rules")
+        assert rule["expires_at"] == about(time.time() + 3600)
+
+
+def test_a_rule_stored_without_its_length_is_not_stretched(desk, desk_with, step):
+    desk.block(src="10.0.0.2", seconds=600)
+    with closing(sqlite3.connect(desk.history)) as db, db:
+        db.execute("UPDATE manual_rules SET rule = json_remove(rule, '$.length_s')")
+    step(-200 * DAY_S)
+    assert [rule["expires_at"] for rule in desk_with().get("rules")] == [about(time.time() + 600)]
 
 
 def test_a_start_with_the_clock_far_behind_stretches_no_rule(desk, desk_with, step):
