@@ -95,6 +95,7 @@ def _check_other_columns(path: Path, rows: Sequence[Mapping[str, str]]) -> None:
     given = {name for cells in rows for name in cells}
     others = {name for cells in rows for name, cell in cells.items() if cell} - _PARSERS.keys()
     absent = [column for column in _PARSERS if column not in given]
+    unnamed = [column for column in ("attackers", "victims") if column in absent]
     for other in sorted(others):
         for column in (column for column in absent if column in DECIDING):
             alike = near_misses(column, [other]) or column.removesuffix("s") in other
@@ -105,6 +106,14 @@ def _check_other_columns(path: Path, rows: Sequence[Mapping[str, str]]) -> None:
                 )
         if (near := near_misses(other, _PARSERS)) and near[0] in absent:
             log.warning("%s: the column %r is not read; did you mean %s?", path, other, near[0])
+        elif unnamed and any(_is_valid("attackers", cells.get(other, "")) for cells in rows):
+            log.warning(
+                "%s: the column %r holds addresses and is not read, so any address counts among "
+                "the %s. Rename it, or add an empty column for each of those",
+                path,
+                other,
+                " and ".join(unnamed),
+            )
 
 
 def _is_valid(column: str, cell: str) -> bool:

@@ -72,10 +72,21 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, text, cause):
 
 
 def test_columns_of_the_users_own_are_allowed(tmp_path, caplog):
-    own = 'file,label,notes,victim_name,source,victims_seen\na,dos,"two\nlines",hub,10.0.0.1,\n'
+    own = 'file,label,notes,victim_name,source,victims_seen\na,dos,"two\nlines",hub,our lab,\n'
     assert read(tmp_path, own) == read(tmp_path, "file,label\na,dos\n")
-    assert read(tmp_path, "file,label,attackers,attacker\na,dos,,10.0.0.1\n")[0].attackers == ()
+    assert (
+        read(tmp_path, "file,label,attackers,victims,attacker\na,dos,,,10.0.0.1\n")[0].attackers
+        == ()
+    )
     assert caplog.messages == []
+
+
+@pytest.mark.parametrize("name", ["attack_ip", "attack_src", "atacker_ip", "source", "target"])
+@pytest.mark.parametrize(("given", "absent"), [("attackers", "victims"), ("victims", "attackers")])
+def test_an_unread_column_of_addresses_is_a_warning(tmp_path, caplog, name, given, absent):
+    read(tmp_path, f"file,label,{given},{name}\na,benign,,\nb,dos,,10.0.0.1\n")
+    (message,) = caplog.messages
+    assert f"{name!r} holds addresses" in message and absent in message
 
 
 def test_a_near_miss_that_may_be_the_users_own_is_a_warning(tmp_path, caplog):
