@@ -23,6 +23,7 @@ from controller.service.tap_recording import TapRecording
 from detector.errors import InputError
 
 NEEDS_TOKEN: list[dict[str, list[Any]]] = [{"token": []}]
+TOO_DEEP = "the JSON is nested too deeply"
 View = TypeVar("View", bound=Callable[..., BaseModel])
 
 
@@ -42,6 +43,7 @@ def create_app(service: Service, token: str) -> OpenAPI:
     app.register_error_handler(HTTPException, lambda error: _problem(error.description, error.code))
     app.register_error_handler(InputError, lambda error: _problem(str(error), 409))
     app.register_error_handler(NotKept, lambda error: _problem(str(error), 507))
+    app.register_error_handler(RecursionError, lambda _: _problem(TOO_DEEP, 400))
     _add_api(app, service)
     _add_recording(app, service.recording)
 

@@ -192,3 +192,11 @@ def test_a_recording_is_bounded_exclusive_and_lapses_when_abandoned(desk, monkey
     assert (len(np.load(io.BytesIO(taken.data))), taken.headers["Floodwall-Shed"]) == (400, "400")
     desk.service.tick(time.time() + 60)
     assert (post("recording/packets").status_code, desk.defence.recorders) == (409, [])
+
+
+@pytest.mark.parametrize("body", ["[" * 15_000, '{"src":' * 2000], ids=len)
+def test_deeply_nested_json_is_a_bad_request(desk, caplog, body):
+    headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
+    answer = desk.http.post("/api/rules", data=body, headers=headers)
+    assert (answer.status_code, answer.json) == (400, {"error": "the JSON is nested too deeply"})
+    assert "Traceback" not in caplog.text
