@@ -10,7 +10,6 @@ from detector.capture.batch import Batch
 from detector.capture.reader import BATCH_PACKETS, read_batches
 from detector.capture.resize import resized
 from detector.capture.writer import CaptureWriter
-from detector.errors import InputError
 from detector.mutations import Parameters, new_sizes_and_times
 from detector.packets import Packets, join
 from detector.timeline import Timeline
@@ -24,9 +23,10 @@ def mutate_capture(
     rng: np.random.Generator,
     pick: Callable[[Packets], NDArray[np.bool_]] | None = None,
 ) -> tuple[int, int]:
-    """Write `target` in order of time. Returns how many packets changed, and how many there are."""
-    if target.exists() and target.samefile(source):
-        raise InputError(f"{target} is the input; name another file")
+    """Write `target` in order of steady time, which keeps the two sides of a clock step apart.
+
+    Returns how many packets changed, and how many there are.
+    """
     whole = _read_whole(source)
     with CaptureWriter(target) as writer:
         if whole is None:
@@ -38,7 +38,7 @@ def mutate_capture(
         sizes, times = new_sizes_and_times(packets, number, rng, where, parameters)
         shifts_ns = np.round((times - packets["time"]) * 1e9, 0 if whole.nanoseconds else -3)
         times_ns = whole.times_ns + shifts_ns.astype(np.int64)
-        order = np.argsort(times, kind="stable")  # each side of a clock's step stays together
+        order = np.argsort(times, kind="stable")
         columns = whole.starts, whole.lengths, whole.wire_lengths, whole.link_types, times_ns
         for start in range(0, len(order), BATCH_PACKETS):
             rows = order[start : start + BATCH_PACKETS]

@@ -1,6 +1,7 @@
 """The API as the local commands call it: they find its address and its token themselves."""
 
 import json
+from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPMessage
 from typing import Any
 from urllib.parse import urlencode, urlsplit
@@ -10,6 +11,10 @@ from detector.errors import InputError
 
 TIMEOUT_S = 20
 HINT = f"start one with `floodwall run`, or set {STATE_VARIABLE} to the state folder of yours"
+
+
+class NotStored(InputError):
+    """The API's 507: the change has taken effect, but the history does not hold it yet."""
 
 
 class Client:
@@ -48,6 +53,8 @@ class Client:
             raise InputError(f"no controller answers at {self.url}: {HINT}") from error
         finally:
             connection.close()
+        if response.status == HTTPStatus.INSUFFICIENT_STORAGE:
+            raise NotStored(problem)
         if problem:
             raise InputError(problem)
         return answer, response.headers

@@ -2,7 +2,7 @@ from ipaddress import ip_network
 
 import click
 
-from controller.service.client import Client
+from controller.service.client import Client, NotStored
 from controller.service.state import NOT_KEPT
 from detector.errors import InputError
 from floodwall.tables import json_option, print_json
@@ -18,21 +18,19 @@ def command(targets: tuple[str, ...], as_json: bool) -> None:
     """
     client = Client()
     numbers = dict.fromkeys(number for target in targets for number in _numbers(target, client))
-    released, unkept, why = [], [], ""
+    released, unkept = [], []
     for number in numbers:
         try:
             released.append(incident := client.call("DELETE", f"rules/{number}"))
-        except InputError as error:
-            _, not_kept, why = str(error).partition(NOT_KEPT)
-            if not not_kept:
-                raise
+        except NotStored:
             unkept.append(str(number))  # and go on: the others must take effect too
             continue
         if not as_json:
             click.echo(f"Released {number}: {incident['scope']}")
     if unkept:
         which = f"rule {unkept[0]} is" if len(unkept) == 1 else f"rules {', '.join(unkept)} are"
-        raise InputError(f"{which} released, {NOT_KEPT}{why}")
+        faults = client.get("status")["state_faults"]
+        raise InputError(". ".join([f"{which} released, {NOT_KEPT}", *faults]))
     if as_json:
         print_json(released)
 
