@@ -29,9 +29,10 @@ lint: setup
 test-tools:
 	@sh scripts/install-debian.sh $(TEST_PACKAGES)
 
-# Rebuilds the shipped bundle: make bundle DATA=FOLDER, where FOLDER holds labels.csv.
+# Rebuilds the shipped bundle: make bundle DATA=FOLDER, where FOLDER holds labels.csv and wider/.
 bundle: setup test-tools build/recordings/labels.csv
-	$(BIN)/floodwall train --fresh --out detector/shipped $(DATA)/labels.csv build/recordings/labels.csv
+	$(BIN)/floodwall train --fresh --out detector/shipped \
+		$(DATA)/labels.csv $(DATA)/wider/labels.csv build/recordings/labels.csv
 
 build/recordings/labels.csv:
 	$(BIN)/python -m scenarios.recordings build/recordings

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from controller.matching import entered_at
+from controller.network.probes import PROBE_MAC
 from controller.respond import orders
 from controller.respond.counting import HEAVY_PACKETS, Counting
 from controller.respond.incident import Incident
@@ -24,10 +25,12 @@ from controller.respond.responder import Responder
 from controller.respond.settings import PolicySettings
 from controller.respond.triage import Triage
 from controller.rules import Abilities, Change, Count, Drop, Ingress, Limit, Remove, Rule, Scope
-from detector.bundle import BENIGN, THEFT, Bundle
+from detector.bundle import BENIGN, DOS, SCAN, Bundle
 from detector.engine import Engine
 from detector.errors import InputError
 from detector.flow_image import sizes_and_gaps
+from detector.harm.service import is_transfer
+from detector.harm.targets import Targets
 from detector.packets import DIVERTED, TAPPED, Address, Mask, Packets, Rows, join, to_halves
 from detector.verdicts import Snapshots, Verdicts
 
@@ -67,6 +70,8 @@ class Defence:
         self._responder = Responder(self._ledger, self.engine, ids)
         self._triage = Triage(self.engine, bundle.manifest, self._ledger, self._responder)
         self._counting = Counting(ids, self._responder.abilities)
+        self._targets = Targets(self.engine, bundle.manifest.harm)
+        self._probes: list[int] = []
         self._scales: dict[Ingress, float] = {}
         self._attended_at = self._swept_at = -math.inf
         self._votes: OrderedDict[tuple[int, int], dict[int, float]] = OrderedDict()
@@ -76,7 +81,7 @@ class Defence:
     @property
     def due_at(self) -> float:
         """When to call `step` even if no packet has come."""
-        return self._ledger.due_at
+        return min(self._ledger.due_at, self._targets.due_at)
 
     def step(self, packets: Packets, now: float, diverted_by: NDArray[np.int64] = NO_RULES) -> Step:
         """Do what is due, and take the packets. `diverted_by` has each diverted one's rule."""
@@ -85,6 +90,8 @@ class Defence:
             recorder(packets)
         for ingress, scale in self._scales.items():
             packets["weight"][entered_at(ingress, packets) & (packets["path"] == TAPPED)] *= scale
+        if self._targets.watched and (answers := packets["dst_mac"] == PROBE_MAC).any():
+            self._targets.probed(packets.compress(answers))
         before = self.engine.count("packets")
         snapshots = self.engine.feed(packets)
         taken, admitted = self.engine.count("packets") - before, np.zeros(0, np.bool_)
@@ -109,10 +116,22 @@ class Defence:
         self._ledger.changes, self._counting.changes = [], []
         return changes
 
+    def probes(self) -> list[int]:
+        """The MACs of the hosts to probe now. Their answers come back as packets."""
+        probes, self._probes = self._probes, []
+        return probes
+
     def _attend(self, now: float) -> list[Snapshots]:
-        if now > self._attended_at and (storms := self.engine.take_storms()):
-            self._triage.on_storms(join(storms), now)
-        self._attended_at = now
+        if now > self._attended_at:
+            self._attended_at = now
+            if storms := self.engine.take_storms():
+                self._triage.on_storms(join(storms), now)
+            if rises := self.engine.take_rises():
+                self._targets.risen(join(rises), now)
+        if now >= self._targets.due_at:
+            looks = self._targets.look(now, lossy=bool(self._scales))
+            self._probes = looks.probes
+            self._triage.on_looks(looks, now)
         for entry in self._ledger.take_due(now):
             self._responder.advance(entry, now)
         due = [self.engine.feed(self._counting.reports(now))] if self._counting.has_reports else []
@@ -141,10 +160,15 @@ class Defence:
                 self._counting.tap_again(blamed)
         self._triage.on_benign(windows[start:], now)
         if (budget := self.settings.caps.counting_rules) and not self.recorders:
-            harmless = benign + verdicts["classes"][:, THEFT] > 0.9  # counters show theft as well
+            harmless = (
+                verdicts["classes"][:, [DOS, SCAN]].sum(1) < 0.1
+            )  # counters show the others well
             newest = windows["serials"][harmless & (windows["path"] == TAPPED), -4:]
             records, present = self.engine.records(newest.ravel())
-            if (heavy := present & (records["flow_sent"] >= HEAVY_PACKETS)).any():
+            heavy = present & (records["flow_sent"] >= HEAVY_PACKETS)
+            for _, lo in self._targets.watched if heavy.any() else ():
+                heavy &= (records["dst_lo"] != lo) | is_transfer(records)  # counters show no delay
+            if heavy.any():
                 self._counting.offer(records.compress(heavy), budget, now)
 
     # What the switches report
@@ -209,6 +233,7 @@ class Defence:
             self._votes.clear()
         self.bundle, self._triage.windows.manifest = bundle, bundle.manifest
         self.engine.count_storms(bundle.manifest.storm.bursts, bundle.manifest.storm.rates)
+        self._targets.settings = bundle.manifest.harm
         if settings != self.settings:
             for entry in list(self._ledger.entries.values()):
                 if entry.incident.label != "manual":
@@ -260,6 +285,7 @@ class Defence:
         """Totals since the start, but for `live_flows`."""
         names = "flows", "live_flows", "evicted_flows", "records"
         own = {"mutated_flows": self.mutated_flows, "shed_alerts": self._ledger.shed_alerts}
+        own["shed_targets"] = self._targets.shed
         own["tracked_packets"] = self.engine.count("packets")
         return {name: self.engine.count(name) for name in names} | own
 

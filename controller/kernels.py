@@ -44,6 +44,7 @@ def _run_each() -> None:
     engine.passed_on(blank(0))
     engine.outcomes(blank(0))
     engine.hurry(0)
+    engine.records_to(0, 0, 0, 1)
     Gate(Admission(1, 1, 0, 0), 0, 0).admit(blank(0))
     heads = engine.expire(0.0).heads
     engine.restore(heads, heads["sizes"], heads["gaps_s"])

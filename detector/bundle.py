@@ -1,9 +1,11 @@
 """A bundle: a folder of ONNX networks and their manifest, and the verdicts that they give."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +14,17 @@ from pydantic import BaseModel, Field, ValidationError
 from detector.errors import InputError
 from detector.flow_image import SHAPE, Images
 from detector.packets import Rows
-from detector.thresholds import EvidenceSettings, Section, StormSettings
+from detector.thresholds import EvidenceSettings, HarmSettings, Section, StormSettings
 
-VERSION = 1
+VERSION = 2
 SHIPPED = Path(__file__).with_name("shipped")
 MANIFEST = "manifest.json"
 CLASSES = ("benign", "dos", "scan", "theft")
 BENIGN, DOS, SCAN, THEFT = range(len(CLASSES))
+WINDOW_CLASSES = (*CLASSES, "heavy")
+"""Dos and scan are hostile. Heavy is what an honest program could send, and so could a bot."""
+HEAVY = len(CLASSES)
+CONTEXT_SHAPE = (48, 6)
 WINDOW_SHAPE = (16, 16, 3)
 RECORDS = 48
 BATCH, BATCH_VALUES = 256, 48 << 10
@@ -37,7 +43,7 @@ FLOW_VERDICT = np.dtype(
     ],
     align=True,
 )
-WINDOW_VERDICT = np.dtype([("classes", "f4", len(CLASSES)), ("records", "f4", RECORDS)])
+WINDOW_VERDICT = np.dtype([("classes", "f4", len(WINDOW_CLASSES)), ("records", "f4", RECORDS)])
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 
@@ -54,6 +60,8 @@ class FlowSettings(Section):
 class WindowSettings(Section):
     suspect: Probability = 0.9
     certain: Probability = 0.99
+    classes: tuple[Literal["benign", "dos", "scan", "theft", "heavy"], ...] = CLASSES  # type: ignore[assignment]
+    """What the window network's `classes` output holds, in order."""
 
 
 class Manifest(Section):
@@ -62,6 +70,7 @@ class Manifest(Section):
     flow: FlowSettings = FlowSettings()
     window: WindowSettings = WindowSettings()
     evidence: EvidenceSettings = EvidenceSettings()
+    harm: HarmSettings = HarmSettings()
     storm: StormSettings = StormSettings()
 
 
@@ -100,7 +109,9 @@ class Bundle:
         images = np.ones((2, *SHAPE), np.float32)
         self.denoise(images)
         self.judge_flows(images)
-        self.judge_windows(np.zeros((2, *WINDOW_SHAPE), np.uint8))
+        self.judge_windows(
+            *(np.zeros((2, *shape), np.uint8) for shape in (WINDOW_SHAPE, CONTEXT_SHAPE))
+        )
 
     def judge_flows(self, images: Images) -> Rows:
         """Rows of `FLOW_VERDICT`, by the six steps of Salman et al.
@@ -137,13 +148,30 @@ class Bundle:
         shapes = {"device": (len(self.manifest.devices),), "attack": (len(CLASSES),)}
         return self._run("classifier", images, dict(shapes), {})
 
-    def judge_windows(self, images: NDArray[np.uint8]) -> Rows:
+    def judge_windows(
+        self, images: NDArray[np.uint8], context: NDArray[np.uint8] | None = None
+    ) -> Rows:
         """Rows of `WINDOW_VERDICT`. Without a `records` output, every record counts as attack."""
-        scaled = np.divide(images, 255, dtype=np.float32)
-        outputs = self._run("window", scaled, {"classes": (len(CLASSES),)}, {"records": (RECORDS,)})
-        verdicts = np.empty(len(images), WINDOW_VERDICT)
-        verdicts["classes"], verdicts["records"] = outputs["classes"], outputs.get("records", 1)
+        verdicts = np.zeros(len(images), WINDOW_VERDICT)
+        if not len(images):
+            return verdicts
+        context = np.zeros((len(images), *CONTEXT_SHAPE), np.uint8) if context is None else context
+        scaled = [np.divide(each, 255, dtype=np.float32) for each in (images, context)]
+        names: tuple[str, ...] = self.manifest.window.classes
+        if len(names) > len(CLASSES) == self._session("window").outputs.get("classes"):
+            names = CLASSES  # a user's own network, in a copy of a bundle that has more classes
+        wanted: dict[str, tuple[int, ...]] = {"classes": (len(names),)}
+        outputs = self._run("window", scaled[0], wanted, {"records": (RECORDS,)}, scaled[1])
+        verdicts["classes"][:, list(map(WINDOW_CLASSES.index, names))] = outputs["classes"]
+        verdicts["records"] = outputs.get("records", 1)
         return verdicts
+
+    def _session(self, network: str) -> "_Session":
+        if network not in self._sessions:
+            with _blaming(file := self.path / f"{network}.onnx"):
+                self._sessions[network] = _open(file)
+        session: _Session = self._sessions[network]
+        return session
 
     def _run(
         self,
@@ -151,22 +179,22 @@ class Bundle:
         images: NDArray[np.float32],
         required: dict[str, tuple[int, ...]],
         optional: dict[str, tuple[int, ...]],
+        *further: NDArray[np.float32],
     ) -> dict[str, NDArray[np.float32]]:
         if not len(images):
             return {name: np.empty((0, *shape), np.float32) for name, shape in required.items()}
         file = self.path / f"{network}.onnx"
-        try:
-            if network not in self._sessions:
-                self._sessions[network] = _open(file)
-            session, feed, offered = self._sessions[network]
+        session, feeds, offered = self._session(network)
+        with _blaming(file):
             shapes = required | {name: optional[name] for name in optional if name in offered}
             step = min(BATCH_VALUES // images[0].size, BATCH)
+            inputs = list(zip(feeds, (images, *further), strict=False))
             batches = [
-                session.run(list(shapes), {feed: images[start : start + step]})
+                session.run(
+                    list(shapes), {name: rows[start : start + step] for name, rows in inputs}
+                )
                 for start in range(0, len(images), step)
             ]
-        except Exception as error:  # ONNX Runtime's errors share no narrower base
-            raise InputError(f"{file}: {' '.join(str(error).split())}") from error
         outputs = dict(zip(shapes, map(np.concatenate, zip(*batches, strict=True)), strict=True))
         for name, output in outputs.items():
             if output.shape != (wanted := (len(images), *shapes[name])):
@@ -174,8 +202,21 @@ class Bundle:
         return outputs
 
 
-def _open(file: Path) -> tuple[Any, str, set[str]]:
-    """A session, its input's name and its outputs' names."""
+class _Session(NamedTuple):
+    session: Any
+    inputs: list[str]
+    outputs: dict[str, object]  # the last dimension of each, as the network declares it
+
+
+@contextmanager
+def _blaming(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        raise InputError(f"{file}: {' '.join(str(error).split())}") from error
+
+
+def _open(file: Path) -> _Session:
     onnxruntime = _runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -184,7 +225,8 @@ def _open(file: Path) -> tuple[Any, str, set[str]]:
     options.enable_mem_pattern = False  # it would keep a plan for every size of batch, for good
     options.log_severity_level = 4  # errors come back as exceptions
     session = onnxruntime.InferenceSession(file.read_bytes(), options, ["CPUExecutionProvider"])
-    return session, session.get_inputs()[0].name, {out.name for out in session.get_outputs()}
+    outputs = {each.name: (each.shape or [None])[-1] for each in session.get_outputs()}
+    return _Session(session, [each.name for each in session.get_inputs()], outputs)
 
 
 @cache

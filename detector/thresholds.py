@@ -19,6 +19,8 @@ class EvidenceSettings(Section):
     """Theft earns more than an alert only on that weight, over this long."""
     scanned_flows: NonNegativeFloat = 16
     """Fewer are a client that tries a few ports."""
+    swept_hosts: NonNegativeFloat = 128
+    """Fewer may be the offline devices at the top of a poller's list."""
     probe_packets: NonNegativeFloat = 160
     """One way on a few flows. Fewer are a client's probes to cross a NAT."""
     burst_packets: NonNegativeFloat = 400
@@ -33,8 +35,20 @@ class EvidenceSettings(Section):
         (0, 256),
     )
     """Seconds and packets. Any pair is more than a burst that the tap held up."""
-    slowest_crowd: NonNegativeFloat = 5.0
-    """Packets a second below which many sources are no flood."""
+    slowest_flood: NonNegativeFloat = 5.0
+    """Packets a second, retries aside, below which nothing is a flood."""
+    slowest_spread: NonNegativeFloat = 100.0
+    """The same for many sources that aim at many targets, as the Internet's noise does."""
+    fast_stream: NonNegativeFloat = 100.0
+    """Packets a second. A slower stream that is refused, or never answered, may be a log."""
+    round_trip_s: NonNegativeFloat = 0.3
+    """A distant target has this long for its first answer."""
+    new_flows: NonNegativeFloat = 1000.0
+    """Unanswered flows a second that no honest senders open."""
+    strangers: tuple[NonNegativeFloat, NonNegativeFloat] = (150, 500)
+    """So many unanswered sources a second that are all new, and so many in all, are forged."""
+    heavy: tuple[tuple[NonNegativeFloat, NonNegativeFloat], ...] = ((2.0, 200), (0.5, 1000))
+    """Seconds and packets. Heavy traffic is reported once it reaches any pair."""
 
 
 class StormSettings(Section):
@@ -45,3 +59,13 @@ class StormSettings(Section):
 
     rates: tuple[PositiveFloat, PositiveFloat] = (400, 100)
     bursts: tuple[PositiveFloat, PositiveFloat] = (300, 1024)
+
+
+class HarmSettings(Section):
+    slower_times: PositiveFloat = 3.0
+    slower_s: PositiveFloat = 0.03
+    """A client suffers when its answers take that many times as long, and this much longer."""
+    probe_s: PositiveFloat = 0.1
+    """A probe that takes longer has waited in a full link's queue."""
+    ceiling: PositiveFloat = 10_000
+    """Packets a second, TCP and acknowledged transfers aside, to a target that we cannot see."""

@@ -18,9 +18,10 @@ class Snapshots(NamedTuple):
     def __bool__(self) -> bool:
         return bool(len(self.windows) or len(self.heads))
 
-    def inputs(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any]]:
+    def inputs(self) -> tuple[NDArray[Any], ...]:
         """All that `judge` needs of them."""
-        return self.windows["image"], self.heads["sizes"], self.heads["gaps_s"]
+        windows, heads = self
+        return windows["image"], windows["context"], heads["sizes"], heads["gaps_s"]
 
 
 class Verdicts(NamedTuple):
@@ -31,6 +32,12 @@ class Verdicts(NamedTuple):
 
 
 def judge(
-    bundle: Bundle, windows: NDArray[Any], sizes: NDArray[Any], gaps_s: NDArray[Any]
+    bundle: Bundle,
+    windows: NDArray[Any],
+    context: NDArray[Any],
+    sizes: NDArray[Any],
+    gaps_s: NDArray[Any],
 ) -> Verdicts:
-    return Verdicts(bundle.judge_windows(windows), bundle.judge_flows(flow_images(sizes, gaps_s)))
+    return Verdicts(
+        bundle.judge_windows(windows, context), bundle.judge_flows(flow_images(sizes, gaps_s))
+    )

@@ -1,8 +1,8 @@
 """A worker process: `python -m detector.worker FD BUNDLE` judges jobs until its socket closes.
 
-A job is two counts (windows, heads), the window images, the heads' sizes and their gaps. Its
-answer is one byte, the window verdicts and the flow verdicts. The first answer, to no job, says
-that the worker is ready.
+A job is two counts (windows, heads), the window images and their context, the heads' sizes and
+their gaps. Its answer is one byte, the window verdicts and the flow verdicts. The first answer, to
+no job, says that the worker is ready.
 """
 
 import math
@@ -14,7 +14,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from detector.bundle import WINDOW_SHAPE, Bundle
+from detector.bundle import CONTEXT_SHAPE, WINDOW_SHAPE, Bundle
 from detector.errors import InputError
 from detector.flow_image import HEAD
 from detector.memory import trim
@@ -29,7 +29,8 @@ def serve(channel: socket.socket, bundle: Bundle) -> None:
     channel.sendall(DONE)
     while counts := stream.read(COUNTS.size):
         windows, heads = COUNTS.unpack(counts)
-        parts = ((windows, *WINDOW_SHAPE), "u1"), ((heads, HEAD), "i2"), ((heads, HEAD), "f4")
+        parts = [((windows, *shape), "u1") for shape in (WINDOW_SHAPE, CONTEXT_SHAPE)]
+        parts += [((heads, HEAD), kind) for kind in ("i2", "f4")]
         inputs = [
             np.frombuffer(stream.read(math.prod(shape) * np.dtype(kind).itemsize), kind).reshape(
                 shape

@@ -15,7 +15,7 @@ from rich.text import Text
 STYLES = {
     **dict.fromkeys(("dos", "ddos", "drop"), "red"),
     **dict.fromkeys(("scan", "limit"), "yellow"),
-    **dict.fromkeys(("mutated", "manual"), "blue"),
+    **dict.fromkeys(("mutated", "manual", "heavy"), "blue"),
     "theft": "magenta",
 }
 PIPE_WIDTH = 1000

@@ -8,13 +8,13 @@ import numpy as np
 from rich.console import Console
 from rich.progress import track
 
-from detector.bundle import CLASSES, Bundle
+from detector.bundle import WINDOW_CLASSES, Bundle
 from detector.packets import join
 from models.flows import dataset
 from models.labels import Labelled
 from models.windows import examples
 
-VERSION = 1
+VERSION = 2
 
 
 def write_arrays(
@@ -33,7 +33,7 @@ def write_arrays(
     splits = np.array([capture.split for capture in captures])
     arrays: dict[str, Any] = {
         "version": VERSION,
-        "classes": CLASSES,
+        "classes": WINDOW_CLASSES,
         "devices": np.array(devices, str),
         "files": [capture.file for capture in captures],
         "labs": [capture.lab for capture in captures],
@@ -43,6 +43,7 @@ def write_arrays(
         "flow_files": flows["file"],
         "flow_splits": splits[flows["file"]],
         "window_images": windows["image"],
+        "window_context": windows["context"],
         "window_classes": windows["label"],
         "window_records": windows["blamed"],
         "window_files": window_files,

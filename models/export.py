@@ -11,7 +11,15 @@ from zipfile import BadZipFile
 import numpy as np
 import onnx
 
-from detector.bundle import MANIFEST, SHIPPED, Bundle, FlowSettings
+from detector.bundle import (
+    MANIFEST,
+    SHIPPED,
+    VERSION,
+    WINDOW_CLASSES,
+    Bundle,
+    FlowSettings,
+    Manifest,
+)
 from detector.errors import InputError
 
 OUTPUTS = {
@@ -33,9 +41,15 @@ def start_bundle(folder: Path, source: Path | None = None) -> None:
 
 
 def write_window(folder: Path, model: Any, weights: bool = True) -> None:
-    """Replace the window network of the bundle at `folder`."""
+    """Replace the window network of the bundle at `folder`.
+
+    Its classes are the first of `WINDOW_CLASSES`, as many as it has.
+    """
     start_bundle(folder)
     _write_network(folder, "window", model, weights)
+    classes = WINDOW_CLASSES[: model.outputs[0].shape[-1]]
+    window = Bundle.load(folder).manifest.window.model_copy(update={"classes": classes})
+    _update_manifest(folder, version=VERSION, window=window)
 
 
 def write_flow(
@@ -62,7 +76,8 @@ def to_onnx(model: Any, outputs: Sequence[str]) -> bytes:
     """`model` as ONNX, with its outputs named in order from `outputs`."""
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         file = Path(scratch) / "model.onnx"
-        model(np.zeros((1, *model.inputs[0].shape[1:]), np.float32))  # export needs a first call
+        blanks = [np.zeros((1, *each.shape[1:]), np.float32) for each in model.inputs]
+        model(blanks if blanks[1:] else blanks[0])  # export needs a first call
         model.export(str(file), format="onnx", verbose=False)
         network = onnx.load(file)
     for output, name in zip(network.graph.output, outputs, strict=False):
@@ -80,7 +95,9 @@ def _write_network(folder: Path, name: str, model: Any, weights: bool) -> None:
 
 def _update_manifest(folder: Path, **sections: object) -> None:
     manifest = Bundle.load(folder).manifest.model_copy(update=sections)
-    _replace(folder / MANIFEST, f"{manifest.model_dump_json(indent=2)}\n".encode())
+    # Thresholds that the bundle does not set go on following the defaults.
+    unset = set(Manifest.model_fields) - manifest.model_fields_set
+    _replace(folder / MANIFEST, f"{manifest.model_dump_json(indent=2, exclude=unset)}\n".encode())
 
 
 def _replace(file: Path, content: bytes) -> None:

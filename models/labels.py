@@ -20,7 +20,8 @@ from models.csv_layout import near_misses, read_rows
 
 Networks: TypeAlias = tuple[Network, ...]
 
-LABELS = ("benign", "dos", "ddos", "scan", "theft")
+LABELS = ("benign", "dos", "ddos", "scan", "theft", "heavy")
+"""A `heavy` capture is honest, like a `benign` one, but may raise a `heavy` incident."""
 SPLITS = ("train", "test")
 DECIDING = ("split", "device_mac", "device_ip", "attackers", "bystanders", "victims", "protocol")
 """Optional columns whose absence changes what a capture or a packet is taken for."""
@@ -55,7 +56,7 @@ class Labelled:
         return self._between(packets, attacker="dst", victim="src")
 
     def _between(self, packets: Packets, attacker: str, victim: str) -> Mask:
-        if self.label == "benign":
+        if self.label in ("benign", "heavy"):
             return np.zeros(len(packets), np.bool_)
         mask = _within(packets, attacker, self.attackers or EVERYWHERE)
         mask &= ~_within(packets, attacker, self.bystanders)

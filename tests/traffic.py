@@ -4,19 +4,23 @@ from ipaddress import ip_address
 
 import numpy as np
 
+from controller.respond.settings import PolicySettings
 from controller.rules import Ingress
 from controller.simulation.runner import Simulation
 from detector.bundle import FLOW_VERDICT, WINDOW_VERDICT, Bundle
 from detector.engine import Capacity
 from detector.packets import SYN, TCP
 from detector.verdicts import Verdicts
-from models.synthetic.scene import CLIENT, SERVER, Scene
+from models.synthetic.scene import CLIENT, SERVER, STRANGERS, Scene
 
 DOS, SCAN, THEFT = 1, 2, 3
 EDGE = Ingress(0, 1)  # where a scene's clients are
 BOT, SENSOR = CLIENT, CLIENT + 1
 BOT_IP, SENSOR_IP, SERVER_IP = map(ip_address, ("10.1.0.1", "10.1.0.2", "10.2.0.1"))
 BROKER = 1883
+DISTANT = STRANGERS + (1 << 17)
+"""A fast stream that this target never answers is hostile. At the server it is only heavy."""
+BY_LOOKS = PolicySettings(responses={"heavy": {"when": "always"}})
 
 
 def scene(seed=0):
@@ -52,7 +56,7 @@ def oracle(confidence=1.0):
         tags = records["tag"] * present
         label = np.where((tags > 0).sum(1) > 1, tags.max(1, initial=0), 0)
         verdicts = np.zeros(len(tags), WINDOW_VERDICT)
-        verdicts["classes"] = np.eye(4)[label] * confidence + np.eye(4)[0] * (1 - confidence)
+        verdicts["classes"] = np.eye(5)[label] * confidence + np.eye(5)[0] * (1 - confidence)
         verdicts["records"] = tags > 0
         return Verdicts(verdicts, np.zeros(len(due.heads), FLOW_VERDICT))
 

@@ -129,6 +129,8 @@ class Runtime:
         rule_ids = np.array([each.rule_id for _, each in diverted], np.int64)
         step = self.defence.step(packets, clock.now(), rule_ids)
         self.pool.submit(step.snapshots)
+        for mac in self.defence.probes():
+            self.network.hosts.probe(mac)
         for index in np.flatnonzero(step.admitted).tolist():
             self.network.pass_on(*diverted[index])
 

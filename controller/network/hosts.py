@@ -73,6 +73,11 @@ class Hosts:
         rows = self._rows[(self._rows["hi"] == hi) & (self._rows["lo"] == lo)]
         return _host(rows[0].item()) if len(rows) == 1 else None
 
+    def probe(self, mac: int) -> None:
+        """Ask the host with this MAC for its address, if it is known."""
+        rows = self._rows[self._rows["key"] & np.uint64((1 << 48) - 1) == mac]
+        self.to_probe += map(_host, rows[:1].tolist())
+
     def observe(self, packets: Packets, dpid: int, ports: Rows) -> Packets:
         """Learn from a switch's packet-ins, and return those that edge ports tapped."""
         now, news = self._context.now, self._news

@@ -7,6 +7,7 @@ import numpy as np
 
 from controller.matching import matches
 from controller.rules import Abilities, Change, Count, Ingress, Install, Remove, Rule, Scope
+from detector.engine.storms import DHCP_CLIENTS, DHCP_SERVERS
 from detector.packets import (
     ACK,
     COUNTED,
@@ -55,7 +56,8 @@ class Counting:
             HEAVY_PACKETS, HEAVY_RATE * records["flow_age_s"]
         )
         whole = np.isin(records["protocol"], (TCP, UDP)) & (records["fragment"] == WHOLE)
-        records = records[heavy & whole]
+        is_dhcp = np.isin(records["dport"], DHCP_SERVERS + DHCP_CLIENTS)  # which storms must see
+        records = records[heavy & whole & ~is_dhcp]
         records = records[np.argsort(-records["replies"])]  # replies show the way back
         for index in np.unique(records["flow"], return_index=True)[1].tolist():
             for packet in _directions(records[index : index + 1]):

@@ -17,12 +17,17 @@ RECONSIDER_S = 5.0
 """An alert covers its attack for this long. Then there may be room or reason for a rule."""
 
 
-def covering(ledger: Ledger, records: Rows, now: float) -> Iterator[tuple[Entry, Mask]]:
-    """Each incident that deals with some of the records, and which they are."""
+def covering(
+    ledger: Ledger, records: Rows, now: float, hostile: bool = False
+) -> Iterator[tuple[Entry, Mask]]:
+    """Each incident that deals with some of the records, and which they are.
+
+    What is done about heavy traffic is too little for `hostile` records.
+    """
     undecided = np.ones(len(records), np.bool_)  # by a rule of higher priority
     for entry in sorted(ledger.at(ingress_of(records)), key=lambda each: -each.plan.priority):
         incident = entry.incident
-        if not _deals_with_attacks(entry, now):
+        if not _deals_with_attacks(entry, now) or (hostile and incident.label == "heavy"):
             continue
         mask = matches(entry.plan.scope, records)
         if entry.plan.reach != entry.plan.scope:
@@ -48,7 +53,7 @@ def covering(ledger: Ledger, records: Rows, now: float) -> Iterator[tuple[Entry,
 def _deals_with_attacks(entry: Entry, now: float) -> bool:
     label = entry.incident.label
     if entry.state is State.ALERT:  # evidence of theft must go on growing
-        return label in ("dos", "ddos", "scan") and now < entry.since + RECONSIDER_S
+        return label in ("dos", "ddos", "scan", "heavy") and now < entry.since + RECONSIDER_S
     return label != "manual" or entry.incident.enforced
 
 

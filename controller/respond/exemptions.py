@@ -40,7 +40,8 @@ def exempt_within(entries: Sequence[Exemption], label: Label, rule: Scope) -> li
 
 
 def _scopes(entry: Exemption, label: Label, ingress: Ingress) -> list[Scope]:
-    if entry.labels is not None and label not in entry.labels:
+    kinds = {"heavy", "dos", "ddos"} if label == "heavy" else {label}  # it is a kind of flood
+    if entry.labels is not None and not kinds & entry.labels:
         return []
     if entry.ingress is not None and entry.ingress.ingress != ingress:
         return []

@@ -13,7 +13,7 @@ from controller.respond.plan import BROADCAST_LIMIT, MANUAL_DROP, MANUAL_LIMIT, 
 from controller.respond.probation import Probation
 from controller.respond.settings import MAX_LIFETIME_S, ActionName
 from controller.rules import Allow, Divert, Drop, Install, Limit, Remove, Rule
-from detector.findings.finding import AttackLabel
+from detector.findings.finding import AttackLabel, Progress
 from detector.packets import KNOWN_MAC, REPEATED, WORKING, blank
 
 ADOPTED = "adopted from the switch"
@@ -85,7 +85,9 @@ def _adopt_pass(ledger: Ledger, allow: Rule, entries: list[Entry]) -> None:
     behind = [
         entry
         for entry in entries
-        if entry.incident.adopted and entry.probation and entry.plan.priority < allow.priority
+        if entry.incident.adopted
+        and entry.incident.label != "manual"
+        and entry.plan.priority < allow.priority
         if scopes.overlap(entry.plan.reach, allow.scope)
     ]
     if not behind:
@@ -105,12 +107,15 @@ def _adopt_detected(ledger: Ledger, rule: Rule, seed: int, now: float) -> None:
     tried = REPEATED | KNOWN_MAC * (for_all and scope.src_mac is None)
     admission = Admission(rate, 4 * rate, WORKING, tried, scope.tcp_flags)
     plan = Plan("limit", scope, scope, priority=rule.priority, admission=admission)
+    if label == "heavy" and isinstance(rule.action, Limit):  # a fair share, which runs its course
+        rate, plan = rule.action.rate, replace(plan, progress=Progress.WORKING, admission=None)
     incident = Incident(rule.id, label, "limit", scope, now, now, ADOPTED, limit=rate, adopted=True)
     entry = ledger.open(incident, plan, now)
     assert entry
     entry.lifetime_s = ledger.lifetime_s(incident, now)
-    entry.probation = Probation(admission, plan.progress, blank(0), seed, now)
-    ledger.update(entry, rules=(replace(rule, action=Divert()),))
+    if plan.admission:
+        entry.probation = Probation(admission, plan.progress, blank(0), seed, now)
+    ledger.update(entry, rules=(replace(rule, action=Divert()) if plan.admission else rule,))
     ledger.place(entry, State.ACTIVE, now, min(rule.expires_at, now + entry.lifetime_s))
     ledger.tell(entry)
     # The settings may have changed, and with them what is exempt.

@@ -23,6 +23,7 @@ from controller.respond.passes import honest_within, peers
 from controller.respond.settings import ActionName, PolicySettings
 from controller.rules import Abilities, Action, Allow, Divert, Drop, Limit, Scope
 from detector.engine import layout as at
+from detector.findings.exchanges import opens_connections
 from detector.findings.finding import Finding, Progress
 from detector.packets import (
     KNOWN_MAC,
@@ -79,6 +80,8 @@ class Plan:
     limit: int | None = None
     may_drop: bool = False
     """Whether its limit may become a drop, because only the attacker can be hit."""
+    leased: bool = False
+    """Whether it rests on the looks of traffic that works, which its limit then hides."""
     priority: int = DETECTED
     stops: tuple[tuple[Scope, Action], ...] = ()
     passes: tuple[tuple[Scope, Action], ...] = ()
@@ -93,7 +96,12 @@ def plan(finding: Finding, port: Port, abilities: Abilities, settings: PolicySet
         return Plan("alert", host, host)
     scope = _scope(finding, port, settings.caps.peers)
     most: ActionName = getattr(settings.responses, finding.label).action
-    if most == "alert" or finding.only_alert:
+    unproven = finding.label == "heavy" and not finding.fair_rate
+    if (
+        most == "alert"
+        or finding.only_alert
+        or (unproven and settings.responses.heavy.when == "harm")
+    ):
         return Plan("alert", scope, scope)
     priority, scope = _place(scope, finding, port)
     alert = Plan("alert", scope, _reach(scope, finding))
@@ -109,7 +117,9 @@ def plan(finding: Finding, port: Port, abilities: Abilities, settings: PolicySet
     limits = _manual_limits(priority, port)
     ceiling = min((rate for wide, rate in limits if scopes.covers(wide, scope)), default=None)
     rate = min(SAMPLE.of(finding.rate) if action == "drop" else _limit(finding), ceiling or 10**9)
-    metered = finding.progress is Progress.WORKING and not scope.tcp_flags and abilities.meters
+    # Clients that ask again are let past a wrong verdict, but not past a target's fair share.
+    gated = scope.tcp_flags and not (finding.fair_rate and abilities.tcp_flags)
+    metered = finding.progress is Progress.WORKING and not gated and abilities.meters
 
     # Peers never take the last quarter of the cap, which is for rules that stop attacks.
     room = max(0, min(room - settings.caps.rules // 4, settings.caps.peers))
@@ -121,6 +131,9 @@ def plan(finding: Finding, port: Port, abilities: Abilities, settings: PolicySet
         progress=finding.progress,
         limit=None if action == "drop" else rate,
         may_drop=may_drop,
+        leased=finding.progress is Progress.WORKING
+        and finding.label != "theft"
+        and not finding.fair_rate,
         priority=priority,
         stops=tuple((stop, Limit(rate) if metered else Divert(action)) for stop in stops),
         passes=tuple(_within_limits(passes, limits).items()),
@@ -140,7 +153,9 @@ def _scope(finding: Finding, port: Port, most_peers: int) -> Scope:
     if finding.is_storm:
         return replace(scope, dst_mac=scopes.usual(records["dst_mac"]) or None)
     if finding.progress is not Progress.FAILING:
-        opens = finding.progress is Progress.HELD or (records["kind"] == at.TCP_SYN).mean() > 0.5
+        opens = finding.progress is Progress.HELD or opens_connections(records)
+        if finding.fair_rate and finding.source:  # the share is a sender's, whatever its flows
+            scope = replace(scope, sport=None)
         return replace(scope, tcp_flags=scopes.SYNS if opens and scope.protocol == TCP else None)
     if finding.label == "scan" and scope.tcp_flags:  # its next round has another source port
         scope = replace(scope, sport=None)
@@ -226,6 +241,8 @@ def _is_for_all(finding: Finding) -> bool:
 
 def _limit(finding: Finding) -> int:
     records, rate = finding.records, finding.rate
+    if finding.fair_rate:
+        return max(1, round(finding.fair_rate))
     if _is_for_all(finding):
         return BROADCAST_LIMIT.of(rate)
     strangers = finding.source is None and (records["history"] == 0).mean() > 0.5
@@ -242,7 +259,10 @@ def _admission(scope: Scope, finding: Finding, rate: int, ceiling: int | None) -
     forged_macs = scope.src_mac is None and (finding.is_storm or macs > len(finding.records) / 2)
     # What the attack itself can show earns a packet nothing.
     spared = WORKING * bool(finding.progress is Progress.FAILING or scope.tcp_flags)
-    tried = REPEATED * (finding.progress is not Progress.HELD) | KNOWN_MAC * forged_macs
+    tried = (
+        REPEATED * (finding.progress is not Progress.HELD and not finding.fair_rate)
+        | KNOWN_MAC * forged_macs
+    )
     if finding.progress is Progress.FAILING and not (scope.src and isinstance(scope.dst, Address)):
         tried |= KNOWN_PEER
     return Admission(rate, finding.rate, spared, tried, scope.tcp_flags, ceiling)

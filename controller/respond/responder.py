@@ -19,7 +19,7 @@ from controller.respond.incident import Incident
 from controller.respond.ledger import ALERT_S, TICK_S, Entry, Ledger, State
 from controller.respond.plan import SAMPLE, Plan, Port, plan
 from controller.respond.probation import ACCEPTED, SETTLE_S, WORKS, Probation
-from controller.rules import Abilities
+from controller.rules import Abilities, Limit
 from detector.engine import Engine
 from detector.engine import layout as at
 from detector.findings.finding import Finding, Progress
@@ -120,10 +120,23 @@ class Responder:
             if finding.source and one_service and entry.state is not State.LIFTED:
                 probation.refused_since = now - at.REJECTED_S
             entry.probation = probation
-        if _is_leased(entry):
+        if entry.plan.leased:
             lease_s = (now - entry.suspected_at) ** 2 / LEASE_GROWTH_S
             lasts_s = min(max(lease_s, FIRST_LEASE_S), lasts_s)
         self._ledger.place(entry, State.ACTIVE, now, now + lasts_s)
+
+    def tighten(self, entry: Entry, rate: float, now: float) -> None:
+        """Lower the limit on heavy traffic whose target still suffers."""
+        limit = max(1, round(min(rate, (entry.incident.limit or rate) / 2)))
+        if entry.probation:
+            entry.probation.gate.sample_at(limit)
+        rules = tuple(
+            replace(rule, action=Limit(limit)) if isinstance(rule.action, Limit) else rule
+            for rule in entry.incident.rules
+        )
+        self._ledger.update(entry, rules=rules, limit=limit)
+        self._ledger.renew(entry, now, entry.incident.ends_by)
+        self._ledger.tell(entry)
 
     # What comes of a rule
 
@@ -141,7 +154,7 @@ class Responder:
         """Take a verdict or a finding against an incident's traffic."""
         entry.accused_at = now
         untested = entry.state in (State.ALERT, State.OBSERVED)
-        untested |= entry.state is State.FAILED and not _is_leased(entry)
+        untested |= entry.state is State.FAILED and not entry.plan.leased
         if untested or entry.incident.label == "theft":
             self._goes_on(entry, now)
         hardens = certain and entry.plan.may_drop and entry.incident.action == "limit"
@@ -166,7 +179,7 @@ class Responder:
                 # The records of a flow that was refused say so for a while longer.
                 ledger.lift(entry, disproof, now, at.REJECTED_S * (disproof == ACCEPTED))
                 return
-            if goes_on and not _is_leased(entry):
+            if goes_on and not entry.plan.leased:
                 self._goes_on(entry, now)
             ledger.arm(entry, now + TICK_S / 2)
         if now < entry.incident.ends_by:
@@ -177,7 +190,7 @@ class Responder:
                 ledger.renew(entry, now, incident.ends_by)
             elif math.isfinite(incident.ends_by):
                 ledger.arm(entry, entry.incident.ends_by)
-        elif entry.state is State.ACTIVE and _is_leased(entry):
+        elif entry.state is State.ACTIVE and entry.plan.leased:
             ledger.lift(entry, LEASE_OVER, now)
         else:
             ledger.end(entry, incident.ends_by)
@@ -185,11 +198,6 @@ class Responder:
     def _goes_on(self, entry: Entry, now: float) -> None:
         if entry.incident.label != "manual" and entry.incident.ends_by - now < entry.lifetime_s / 2:
             self._ledger.renew(entry, now, now + entry.lifetime_s)
-
-
-def _is_leased(entry: Entry) -> bool:
-    """Theft is not: its evidence takes too long to gather again, and a limit does not hide it."""
-    return entry.plan.progress is Progress.WORKING and entry.incident.label != "theft"
 
 
 def _is_about(entry: Entry, finding: Finding) -> bool:

@@ -1,13 +1,13 @@
 """What an operator may change about the policy. The defaults are meant to be left alone."""
 
 from ipaddress import ip_network
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, IPvAnyNetwork, model_validator
 
 from controller.rules import Ingress, Network
 
-Label = Literal["dos", "ddos", "scan", "theft", "mutated", "unknown", "manual"]
+Label = Literal["dos", "ddos", "scan", "theft", "heavy", "mutated", "unknown", "manual"]
 ActionName = Literal["drop", "limit", "alert"]
 MAX_LIFETIME_S = 3600
 
@@ -64,11 +64,26 @@ class MildResponse(Response):
     action: ActionName = "limit"
 
 
+class HeavyResponse(MildResponse):
+    when: Literal["harm", "always"] = "harm"
+    """Whether a rule needs measured harm, or only the traffic's looks."""
+
+
 class Responses(Section):
     dos: Response = Response()
     ddos: Response = Response()
     scan: MildResponse = MildResponse()
     theft: MildResponse = MildResponse()
+    heavy: HeavyResponse = HeavyResponse()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _heavy_follows_dos(cls, given: Any) -> Any:
+        """Whoever wants no rules against floods wants none against their heavy kind either."""
+        dos = given.get("dos") if isinstance(given, dict) else None
+        if isinstance(dos, dict) and dos.get("action") == "alert":
+            return {"heavy": {"action": "alert"}} | given
+        return given
 
 
 class Caps(Section):

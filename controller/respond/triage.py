@@ -11,13 +11,14 @@ from controller.respond.exemptions import exempt
 from controller.respond.ledger import Ledger, State
 from controller.respond.responder import Responder
 from controller.rules import Ingress, Scope
-from detector.bundle import Manifest
+from detector.bundle import HEAVY, Manifest
 from detector.engine import Engine
 from detector.findings.evidence import Suspicion, label_of
 from detector.findings.finding import Finding
 from detector.findings.flows import FLOW_IMAGES, FlowAssessor, as_records, explain_flows
 from detector.findings.storms import StormAssessor, with_neighbours
 from detector.findings.windows import WindowAssessor
+from detector.harm.targets import Looks
 from detector.packets import DIVERTED, Address, Mask, Rows, addresses, to_halves
 
 MUTE_S, DIVERTED_MUTE_S = 0.02, 0.25
@@ -50,7 +51,12 @@ class Triage:
         suspicion = self.windows.suspicion(snapshot, verdict)
         if snapshot["path"] == DIVERTED:
             self._muted[key] = seen_at + DIVERTED_MUTE_S
-            for entry, _ in covering(self._ledger, self._diverted(snapshot), now):
+            is_heavy = verdict["classes"][HEAVY] > 0.5
+            for entry, own in list(covering(self._ledger, self._diverted(snapshot), now)):
+                if is_heavy and entry.incident.label != "heavy":
+                    if own.mean() >= 0.25:
+                        self._responder.acquit(entry, now)
+                    continue
                 self._responder.accuse(
                     entry, now, certain=bool(suspicion and suspicion.weight == 1)
                 )
@@ -62,8 +68,12 @@ class Triage:
             return None
         one_station = self._has_one_station(ingress_of(records))
         for finding in self.windows.add(suspicion._replace(records=records), one_station):
-            self._respond(finding, now)
-        return records
+            if (
+                finding.label != "heavy"
+                or self._dealt_with(finding.records, False, False, now).mean() < 0.5
+            ):
+                self._respond(finding, now)
+        return None if suspicion.is_heavy else records
 
     def on_benign(self, snapshots: Rows, now: float) -> None:
         """Take windows that were judged benign."""
@@ -79,8 +89,24 @@ class Triage:
 
     def on_storms(self, reported: Rows, now: float) -> None:
         for finding in self._storms.add(reported):
-            if self._dealt_with(finding.records, False, now).mean() < 0.5:
+            if self._dealt_with(finding.records, False, True, now).mean() < 0.5:
                 self._respond(with_neighbours(finding, self._engine, now), now)
+
+    def on_looks(self, looks: Looks, now: float) -> None:
+        """Take what the watches on busy targets have found."""
+        for finding in looks.findings:
+            records = finding.records
+            limited = (e for e, own in covering(self._ledger, records, now) if own.mean() > 0.5)
+            entry = next((each for each in limited if each.incident.rules), None)
+            if entry and entry.incident.label == "heavy" and finding.fair_rate:
+                self._responder.tighten(entry, finding.fair_rate, now)
+            elif not entry and self._is_excused(records).mean() < 0.5:
+                self._respond(finding, now)
+        for target in looks.not_helped:
+            for entry in self._ledger.against(target):
+                for_harm = entry.incident.label == "heavy" and entry.incident.window_image is None
+                if for_harm and entry.state is State.ACTIVE:
+                    self._ledger.lift(entry, "its target did not recover", now)
 
     def on_flows(self, heads: Rows, verdicts: Rows, now: float) -> None:
         for finding in self._flows.add(heads, verdicts, now):
@@ -96,7 +122,7 @@ class Triage:
         records, allow = suspicion.records, self._ledger.settings.allow
         if len(records := records.compress(~during_leases(self._ledger, records))) < 2:
             return None
-        left = ~self._dealt_with(records, suspicion.weight == 1, now)
+        left = ~self._dealt_with(records, suspicion.weight == 1, not suspicion.is_heavy, now)
         least = max(2, len(records) / 4)
         if allow:
             labels = (label_of(suspicion.classes, named) for named in (False, True))
@@ -104,16 +130,21 @@ class Triage:
             left, least = left & ~spared, max(2, (~spared).sum() / 4, len(records) / 8)
         return records.compress(left) if left.sum() >= least else None
 
-    def _dealt_with(self, records: Rows, certain: bool, now: float) -> Mask:
+    def _dealt_with(self, records: Rows, certain: bool, hostile: bool, now: float) -> Mask:
         """Tell the incidents that blamed records bear on, and return which need nothing more."""
-        done = answers_of_victims(self._ledger, records)
-        for scope in self.holds:
-            done |= matches(scope, records)
-        for entry, own in list(covering(self._ledger, records, now)):
+        done = self._is_excused(records)
+        for entry, own in list(covering(self._ledger, records, now, hostile)):
             done |= own
             if own.mean() >= 0.25 and entry.state is not State.LIFTED:
                 self._responder.accuse(entry, now, certain=certain)
         return done
+
+    def _is_excused(self, records: Rows) -> Mask:
+        """Which records are a victim's answers, or have been released."""
+        excused = answers_of_victims(self._ledger, records)
+        for scope in self.holds:
+            excused |= matches(scope, records)
+        return excused
 
     def _respond(self, finding: Finding, now: float) -> None:
         if exempt(self._ledger.settings.allow, finding.label, finding.records).mean() < 0.75:

@@ -22,7 +22,7 @@ from controller.service.webhook import Webhook
 from detector.errors import InputError
 
 VERSION = version("floodwall")
-SHED = ("shed_windows", "shed_flows", "shed_alerts", "evicted_flows")
+SHED = ("shed_windows", "shed_flows", "shed_alerts", "shed_targets", "evicted_flows")
 
 log = logging.getLogger(__name__)
 
@@ -130,10 +130,12 @@ class Service:
     def _report(self, event: Event) -> None:
         self.traffic.mark(event, clock.now())
         fields = {"event": event.kind, "incident": event.incident.model_dump()}
-        level = logging.WARNING if event.kind == "opened" else logging.INFO
+        quiet = (event.incident.label, event.incident.action) == ("heavy", "alert")
+        level = logging.WARNING if event.kind == "opened" and not quiet else logging.INFO
         log.log(level, "%s", event, extra={"fields": fields})
         webhook = self.config.webhook
-        if webhook and event.incident.label in webhook.labels:
+        asked = webhook and "labels" in webhook.model_fields_set
+        if webhook and event.incident.label in webhook.labels and (asked or not quiet):
             self.webhook.post(str(webhook.url), {"text": str(event), **fields})
 
 

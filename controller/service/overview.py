@@ -43,6 +43,7 @@ def hosts(network: Network, defence: Defence, limit: int) -> list[HostView]:
         each.scope
         for each in defence.incidents.values()
         if each.label not in ("manual", "mutated", "unknown")
+        and (each.label, each.action) != ("heavy", "alert")
     ]
     victims = {scope.dst for scope in attacks} - {None}
     sources = {(scope.ingress, scope.src) for scope in attacks}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.engine import flows, layout, lookahead, pauses, records, standing, track
+from detector.engine import flows, layout, lookahead, pauses, records, standing, targets, track
 from detector.engine.slots import Slots, slot_arrays, together
 from detector.packets import TCP, Packets, Rows, join
 from detector.timeline import Timeline
@@ -19,7 +19,7 @@ FIRST_FLOWS = 1 << 15
 """The flow table starts at this size, and grows to stay half empty until it is at capacity."""
 RUN_PACKETS = 1 << 13  # between two looks at that
 COUNTERS = 1 << 15
-SIGHTINGS = 1 << 14
+SIGHTINGS = TARGETS = 1 << 14
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,11 +49,13 @@ class Engine:
             *slot_arrays(capacity.windows, layout.CHAIN),
             *slot_arrays(capacity.facts, np.dtype(np.uint64)),
             *slot_arrays(min(capacity.facts, COUNTERS), layout.COUNTER),
+            *slot_arrays(min(capacity.facts, TARGETS), layout.TARGET),
             (SIGHTINGS, layout.HOP),
             (capacity.records, layout.RECORD),
         )
-        self._chains, self._facts, self._counters = (Slots(*arrays[n : n + 3]) for n in (0, 3, 6))
-        rows = layout.SNAPSHOT, layout.FLOW, layout.FLOW, layout.RECORD
+        tables = (Slots(*arrays[first : first + 3]) for first in range(0, len(arrays), 3))
+        self._chains, self._facts, self._counters, self._loads = tables
+        rows = layout.SNAPSHOT, layout.FLOW, layout.FLOW, layout.RECORD, layout.RECORD
         self._outboxes = track.Outboxes(*(np.zeros(OUTBOX_ROWS, row) for row in rows))
         self._traits = np.zeros((3, layout.WINDOW), np.uint64)
         self._notes = np.zeros((2, lookahead.DEPTH), np.uint64)
@@ -62,12 +64,13 @@ class Engine:
         self._counts["pause_at"] = self._counts["storm_bursts"] = np.inf
         self._finished: list[Rows] = []
         self._storms: list[Rows] = []
+        self._rises: list[Rows] = []
 
     def reserve(self) -> None:
         """Take all the tables' memory now. Page by page, it would stall the first flood."""
         if self._may_grow:
             self._resize(self._most_flows)
-        slots = *self._flows, *self._chains, *self._facts, *self._counters
+        slots = *self._flows, *self._chains, *self._facts, *self._counters, *self._loads
         for table in (*slots, self._sightings, self._ring, *self._outboxes):
             table.view(np.uint8)[:: mmap.PAGESIZE] |= 0
 
@@ -162,6 +165,16 @@ class Engine:
         storms, self._storms = self._storms, []
         return storms
 
+    def take_rises(self) -> list[Rows]:
+        """A record for each target whose load has risen since the last call."""
+        rises, self._rises = self._rises, []
+        return rises
+
+    def records_to(self, hi: int, lo: int, since: float, most: int) -> Rows:
+        """The newest records of what was forwarded to an address, oldest first."""
+        wanted = np.uint64(hi), np.uint64(lo), float(since), most
+        return self._ring.take(targets.records_to(self._ring, self.count("records"), *wanted))
+
     @property
     def _may_grow(self) -> bool:
         return len(self._flows.keys) + layout.WAYS <= self._most_flows
@@ -171,7 +184,7 @@ class Engine:
         if self._may_grow and size < 2 * (self.count("live_flows") + RUN_PACKETS):
             self._resize(4 * size if 8 * size < most else most)
         tables = self._flows, self._soonest, self._ring, self._chains, self._facts
-        context = self._counters, self._sightings, self._outboxes
+        context = self._counters, self._loads, self._sightings, self._outboxes
         scratch = self._traits, self._notes
         return track.track(packets, start, *tables, *context, *scratch, self._counts)
 
@@ -190,7 +203,9 @@ class Engine:
                 self._finished.append(join([self._outboxes.finished[: progress["finished"]]]))
             if progress["storms"]:
                 self._storms.append(join([self._outboxes.storms[: progress["storms"]]]))
-            progress["snapshots"] = progress["heads"] = 0
+            if progress["rises"]:
+                self._rises.append(join([self._outboxes.rises[: progress["rises"]]]))
+            progress["snapshots"] = progress["heads"] = progress["rises"] = 0
             progress["finished"] = progress["storms"] = 0
         return Snapshots(*(join(parts) if parts[1:] else parts[0] for parts in (windows, heads)))
 

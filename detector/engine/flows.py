@@ -11,8 +11,11 @@ from detector.packets import ACK, COUNTED, FIN, ICMP, ICMPV6, RST, SYN, TCP, UDP
 
 MAX_SIZE = 32767
 MAX_RUN = 255
+UNANSWERED_RUN = 32
+"""A flow works until one side has sent this many packets in a row."""
 ACK_SLACK = 1 << 16
 """An acknowledgement this close to the challenge shows that its sender saw the SYN-ACK."""
+TUNNEL_PORTS = (4789, 4790, 6081, 8472)  # VXLAN, its GPE, Geneve, and VXLAN as Linux began it
 EPHEMERAL = 32768  # clients draw their ports from here up
 
 # Bits for what one side of a flow has shown.
@@ -25,8 +28,15 @@ def station_of(packet: Any) -> Any:
 
 
 @kernel
+def is_tunnelled(packet: Any) -> bool:
+    """Whether it is of a tunnel in which both ends send to one port, from any."""
+    return bool(packet["protocol"] == UDP and packet["dport"] in TUNNEL_PORTS)
+
+
+@kernel
 def flow_key(packet: Any, secret: Any) -> Any:
-    src = mix(mix(mix(secret, packet["src_hi"]), packet["src_lo"]), packet["sport"])
+    sport = packet["dport"] if is_tunnelled(packet) else packet["sport"]
+    src = mix(mix(mix(secret, packet["src_hi"]), packet["src_lo"]), sport)
     dst = mix(mix(mix(secret, packet["dst_hi"]), packet["dst_lo"]), packet["dport"])
     return mix(src + dst, packet["protocol"])
 
@@ -34,7 +44,7 @@ def flow_key(packet: Any, secret: Any) -> Any:
 @kernel
 def side_of(flow: Any, packet: Any) -> int:
     same_address = flow["src_lo"] == packet["src_lo"] and flow["src_hi"] == packet["src_hi"]
-    return 0 if same_address and flow["sport"] == packet["sport"] else 1
+    return 0 if same_address and (flow["sport"] == packet["sport"] or is_tunnelled(packet)) else 1
 
 
 @kernel
@@ -93,10 +103,10 @@ def open_flow(flow: Any, packet: Any, key: Any) -> None:
     flow["station"] = station_of(packet)
     flow["from_syn"] = is_opening(packet)
     flow["packets"] = flow["challenge"] = flow["response"] = flow["speaker"] = flow["run"] = 0
-    flow["opening"] = packet["seq"]
+    flow["sequence"], flow["asked_s"] = packet["seq"], -1.0
     flow["heard_s"][0] = flow["heard_s"][1] = -1.0
     flow["shown"][0] = flow["shown"][1] = 0
-    flow["one_port"] = False
+    flow["one_port"] = flow["deaf"] = False
     flow["sent"] = flow["sent_at_s"] = 0.0
     flow["stage"] = flow["history"] = flow["watched"] = flow["attack"] = 0
     flow["ended"] = flow["head_done"] = flow["holed"] = flow["forked"] = flow["mutated"] = False
@@ -172,11 +182,17 @@ def advance(flow: Any, packet: Any, side: int) -> None:
         shown |= RESPONDED
         flow["response"] = packet["ack"]
     flow["shown"][side] = shown
+    if is_echo_request(packet) and flow["speaker"] == side and flow["run"] >= UNANSWERED_RUN:
+        flow["shown"][1 - side] = 0  # an answer to one ping is no consent to all later ones
     flow["stage"] = stage_of(flow)
     if not flags & RST:
         flow["heard_s"][side] = packet["time"] - flow["started"]
+        if flow["speaker"] == flow["watched"] != side:
+            flow["deaf"] = flow["protocol"] == TCP and flow["run"] == MAX_RUN
         flow["run"] = min(flow["run"] + 1, MAX_RUN) if flow["speaker"] == side else 1
         flow["speaker"] = side
+    if side == flow["watched"]:
+        flow["sequence"] = packet["seq"]
     flow["packets"] += packet["path"] != COUNTED
     flow["last"] = packet["time"]
 

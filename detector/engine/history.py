@@ -9,6 +9,7 @@ from detector.engine.slots import Slots, find, locate, mix
 from detector.jit import kernel
 from detector.packets import ARP, ICMP, ICMPV6
 
+LINK_S = 86_400.0
 UNREACHABLE, UNREACHABLE_V6 = 3, 1
 FIRST_DISCOVERY, LAST_DISCOVERY = 133, 137  # the ICMPv6 types of neighbour discovery
 
@@ -55,6 +56,43 @@ def is_rejection(packet: Any) -> bool:
 @kernel
 def note_neighbour(facts: Slots, packet: Any, secret: Any) -> None:
     remember(facts, sender_key(packet, secret), packet["time"], np.uint64(0))
+    if packet["ethertype"] == ARP:
+        remember(
+            facts,
+            _link_key(packet["src_hi"], packet["src_lo"], secret),
+            packet["time"],
+            np.uint64(0),
+        )
+    else:  # neighbours announce themselves mostly by their link-local addresses
+        for hi, lo in ((packet["src_hi"], packet["src_lo"]), (packet["dst_hi"], packet["dst_lo"])):
+            remember(facts, _link_key(hi, lo, secret), packet["time"], np.uint64(0))
+
+
+@kernel
+def _link_key(hi: Any, lo: Any, secret: Any) -> Any:
+    """One key for all addresses of a /24, or of a /64."""
+    return mix(mix(~secret, hi), np.uint64(0) if hi else lo >> np.uint64(8))
+
+
+@kernel
+def is_local(facts: Slots, hi: Any, lo: Any, now: float, secret: Any) -> bool:
+    """Whether an address is private, a group's, or on a link where ARP or ND has been heard."""
+    if hi:
+        private = hi >> np.uint64(56) >= 0xFC
+    else:
+        a, b = lo >> np.uint64(24) & np.uint64(0xFF), lo >> np.uint64(16) & np.uint64(0xFF)
+        private = a in (0, 10, 127) or a >= 224 or (a == 172 and 16 <= b < 32)
+        private |= (
+            (a == 192 and b == 168) or (a == 169 and b == 254) or (a == 100 and 64 <= b < 128)
+        )
+    return bool(private or recall(facts, _link_key(hi, lo, secret), now - LINK_S, np.uint64(1)))
+
+
+@kernel
+def is_outbound(facts: Slots, packet: Any, secret: Any) -> bool:
+    if is_local(facts, packet["dst_hi"], packet["dst_lo"], packet["time"], secret):
+        return False
+    return is_local(facts, packet["src_hi"], packet["src_lo"], packet["time"], secret)
 
 
 @kernel

@@ -32,7 +32,8 @@ LOAD_S = 4.0
 ACQUAINTED_S = 3600.0
 REJECTED_S = 5.0
 
-BY_DESTINATION, BY_SOURCE = 0, 1
+BY_DESTINATION, BY_SOURCE, BY_PORT = range(3)
+"""A window by port holds the first records of strangers' flows, whatever their destination."""
 
 # How far a flow has come. Only a TCP handshake leads past ANSWERED; SERVED means that the
 # responder has also sent data.
@@ -47,6 +48,11 @@ DATAGRAM, LOOKUP, ECHO, ICMP_OTHER, PIECE, OTHER = range(5, KINDS)
 # Bits for what is known of a record's sender from outside its flow.
 KNOWN_SENDER, KNOWN_PAIR, REJECTED = 1, 2, 4
 HISTORIES = 8
+
+# Bits for what else a record shows: it goes from a local address to a distant one; its TCP numbers
+# follow on from its flow's last; it asks again.
+OUTBOUND, IN_ORDER, RETRIED = 1, 2, 4
+CONTEXT_FEATURES = 6
 
 _ADDRESSES = [("src_hi", "u8"), ("src_lo", "u8"), ("dst_hi", "u8"), ("dst_lo", "u8")]
 _SERVICE = [("sport", "u2"), ("dport", "u2"), ("protocol", "u1"), ("tag", "u1")]
@@ -65,7 +71,8 @@ FLOW = np.dtype(
         ("sent_at_s", "f4"),  # the last of them, after `started`
         ("challenge", "u4"),  # the responder's first sequence number
         ("response", "u4"),  # the acknowledgement that answered it
-        ("opening", "u4"),  # the sequence number of its SYN
+        ("sequence", "u4"),  # of the watched side's last packet
+        ("asked_s", "f4"),  # its last request that has no answer yet, after `started`; or -1
         ("heard_s", "f4", (2,)),  # each side's last packet but a reset, after `started`; or -1
         ("station", "u4"),  # a hash of the watched side's port and MAC
         ("gaps_s", "f4", (HEAD,)),
@@ -79,6 +86,7 @@ FLOW = np.dtype(
         ("shown", "u1", (2,)),  # by each side
         ("from_syn", "?"),
         ("one_port", "?"),  # both sides entered at one port, so one sender may have made both up
+        ("deaf", "?"),  # over TCP, its last answer came after more segments than a stack would send
         ("ended", "?"),
         ("head_done", "?"),
         ("holed", "?"),  # the tap may have missed packets of its head
@@ -98,13 +106,13 @@ RECORD = np.dtype(
         ("reply_dpid", "u8"),  # with `reply_port`: where its replies entered, if it had any
         ("flow", "u8"),  # its flow's key
         ("serial", "i8"),
-        ("earlier", "i8", (2,)),  # the serial before it in its two windows, or -1
+        ("earlier", "i8", (3,)),  # the serial before it in each of its windows, or -1
         ("earlier_in_flow", "i8"),
         ("started", "f8"),
         ("port", "u4"),
         ("reply_port", "u4"),
-        ("load", "f4", (2,)),  # in each of its windows: how many flows opened lately
-        ("completed", "f4", (2,)),  # and how many became two-way exchanges
+        ("load", "f4", (3,)),  # in each of its windows: how many flows opened lately
+        ("completed", "f4", (3,)),  # and how many became two-way exchanges
         ("span_s", "f4"),  # from the sender's packet before this record to its last one in it
         ("flow_age_s", "f4"),
         ("flow_sent", "f4"),  # before this record
@@ -113,7 +121,11 @@ RECORD = np.dtype(
         ("sent_payload", "f4"),
         ("reply_payload", "f4"),
         ("caused", "f4"),  # those of `sent` that a router relayed, or that were asked for
+        ("asked_s", "f4"),  # its last request, after `started`
+        ("delay_s", "f4"),  # of its answers together
         ("denoised", "f4", (3,)),  # mean gap, payload and reply payload; negative if not denoised
+        ("requests", "u2"),
+        ("answers", "u2"),
         ("ethertype", "u2"),
         *_SERVICE,
         ("flags", "u1"),
@@ -122,6 +134,8 @@ RECORD = np.dtype(
         ("kind", "u1"),
         ("stage", "u1"),
         ("history", "u1"),
+        ("signs", "u1"),
+        ("run", "u1"),  # packets that its flow has sent since it was last answered
         ("proven", "?"),  # its sender completed this flow's handshake
         ("group", "?"),  # sent to a broadcast or multicast address
         ("mutated", "?"),
@@ -151,6 +165,7 @@ SNAPSHOT = np.dtype(
         ("key", "u8"),
         ("serials", "i8", (WINDOW,)),  # oldest first, -1 before the first
         ("image", "u1", (16, FEATURES, 3)),  # record `channel * 16 + row`
+        ("context", "u1", (WINDOW, CONTEXT_FEATURES)),
         ("grouping", "u1"),
         ("path", "u1"),
     ],
@@ -176,6 +191,16 @@ BROADCAST, NEW_MAC = 7, 8
 STORM_RECORDS = 32
 """The packets that a storm is reported with."""
 
+TARGET = np.dtype(
+    [
+        ("sender", "u8"),  # a hash of the last
+        ("other_at", "f8"),  # when the sender last changed
+        ("reported_at", "f8"),
+        ("lately", "f4"),  # packets a second, over about a second
+        ("usually", "f4"),  # and over half a minute
+    ]
+)
+
 COUNTER = np.dtype(
     [
         ("since", "f8"),  # a MAC's first frame, or a storm's last report
@@ -193,10 +218,11 @@ PROGRESS = np.dtype(
         ("flows", "i8"),
         ("live_flows", "i8"),
         ("evicted_flows", "i8"),
-        ("snapshots", "i8"),  # this and the next three: rows filled in the outboxes
+        ("snapshots", "i8"),  # this and the next four: rows filled in the outboxes
         ("heads", "i8"),
         ("finished", "i8"),
         ("storms", "i8"),
+        ("rises", "i8"),
         ("waiting", "i8"),  # snapshots since the last pause
         ("pause_at", "f8"),
         ("storm_bursts", "f4", (2,)),

@@ -11,6 +11,7 @@ from detector.engine.slots import Slots, locate_either
 from detector.jit import kernel
 from detector.packets import (
     ACK,
+    COUNTED,
     DIVERTED,
     DNS,
     FIN,
@@ -28,6 +29,7 @@ from detector.packets import (
 )
 
 RATE_JUMP = 4
+BURST_S = 0.02
 
 
 @kernel
@@ -104,6 +106,8 @@ def open_record(record: Any, serial: int, flow: Any, packet: Any) -> None:
     record["span_s"] = record["sent"] = record["replies"] = record["caused"] = 0.0
     record["sent_payload"] = record["reply_payload"] = 0.0
     record["denoised"][0] = -1.0
+    record["requests"] = record["answers"] = 0
+    record["asked_s"] = record["delay_s"] = 0.0
     record["mutated"], record["attack"] = flow["mutated"], flow["attack"]
     flow["record"] = serial
 
@@ -135,8 +139,33 @@ def add_packet(record: Any, flow: Any, packet: Any, is_reply: bool) -> None:
         flow["sent"] += packet["weight"]
         flow["sent_at_s"] = sent_at_s
     record["stage"] = flow["stage"]
+    record["run"] = flow["run"] * (flow["speaker"] == flow["watched"])
     completed = flow["stage"] >= at.ESTABLISHED and not flow["one_port"]
     record["proven"] = completed and station_of(record) == flow["station"]
+
+
+@kernel
+def time_request(record: Any, flow: Any, packet: Any, is_reply: bool) -> None:
+    """Count a packet that asks or answers, and add an answer's delay to the record."""
+    is_tcp = packet["protocol"] == TCP
+    speaks = not is_tcp or packet["size"] > packet["header"] or packet["flags"] & SYN
+    age_s = packet["time"] - flow["started"]
+    if is_tcp and packet["flags"] & (FIN | RST) and not is_reply:
+        # Last words, such as MQTT's DISCONNECT or TLS's close_notify, await no answer.
+        if flow["asked_s"] >= 0 and age_s - flow["asked_s"] < BURST_S and record["requests"]:
+            record["requests"] -= 1
+        flow["asked_s"] = -1.0
+        return
+    if not speaks or packet["path"] == COUNTED or (is_tcp and packet["flags"] & RST):
+        return
+    if is_reply and flow["asked_s"] >= 0:
+        record["answers"] += 1
+        record["delay_s"] += max(0.0, age_s - flow["asked_s"])
+        flow["asked_s"] = -1.0
+    elif not is_reply:
+        # The segments of one request come close together.
+        record["requests"] += flow["asked_s"] < 0 or not is_tcp or age_s - flow["asked_s"] > BURST_S
+        flow["asked_s"], record["asked_s"] = age_s, packet["time"] - record["started"]
 
 
 @kernel

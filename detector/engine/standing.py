@@ -12,8 +12,6 @@ from detector.packets import KNOWN_PEER, WORKING, Packets, Rows
 
 FIRST_RETRY_S, LAST_RETRY_S = 0.2, 10.0
 MOST_TRIES = 6
-UNANSWERED_RUN = 32
-"""A flow works until one side has sent this many packets in a row."""
 
 OUTCOME = np.dtype(
     [
@@ -29,14 +27,16 @@ OUTCOME = np.dtype(
 def is_repeated(flow: Any, packet: Any) -> bool:
     """Whether a packet asks again, as a client does after a while. Call it before `advance`."""
     waited = FIRST_RETRY_S <= packet["time"] - flow["last"] <= LAST_RETRY_S
-    same = packet["seq"] == flow["opening"] and flows.station_of(packet) == flow["station"]
+    same = packet["seq"] == flow["sequence"] and flows.station_of(packet) == flow["station"]
     return bool(waited and same and 0 < flow["packets"] < MOST_TRIES)
 
 
 @kernel
 def in_flow(facts: Slots, flow: Any, packet: Any, side: int, secret: Any) -> int:
     """The bits of `standing` that the packet's flow and its two hosts earn it."""
-    talks = (flows.is_two_way(flow) or side != flow["watched"]) and flow["run"] <= UNANSWERED_RUN
+    talks = flows.is_two_way(flow) or side != flow["watched"]
+    talks = talks and flow["run"] <= flows.UNANSWERED_RUN
+    talks = talks and not (flow["deaf"] and side == flow["watched"])
     since = packet["time"] - at.ACQUAINTED_S
     known = history.recall(facts, history.pair_key(packet, secret), since, flow["key"])
     return WORKING * (talks and not flows.is_opening(packet)) | KNOWN_PEER * known
@@ -62,4 +62,5 @@ def look_up(table: Slots, facts: Slots, packets: Packets, counts: Rows, outcomes
             flow = table.rows[slot]
             heard_s = flow["heard_s"][1 - flows.side_of(flow, packet)]
             since = heard_s >= np.float32(max(0.0, packet["time"] - flow["started"]))
-            outcome["stage"], outcome["answered"] = flow["stage"], since and flows.is_two_way(flow)
+            outcome["stage"] = flow["stage"]
+            outcome["answered"] = since and flows.is_two_way(flow) and not flow["deaf"]

@@ -1,7 +1,7 @@
 """The per-packet loop. For each packet:
 
 1. Find its flow, or open one, and extend the flow's head and stage.
-2. Add it to the flow's open record, or open the next record and link it into its two windows.
+2. Add it to the flow's open record, or open the next record and link it into its windows.
 3. Put each head that is complete, each window that is due, and each storm in an outbox.
 """
 
@@ -10,12 +10,22 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.engine import flows, history, hops, pauses, records, standing, storms, windows
+from detector.engine import (
+    flows,
+    history,
+    hops,
+    pauses,
+    records,
+    standing,
+    storms,
+    targets,
+    windows,
+)
 from detector.engine import layout as at
 from detector.engine.lookahead import look_ahead
 from detector.engine.slots import Slots
 from detector.jit import lean_kernel
-from detector.packets import DIVERTED, IPV4, IPV6, REPEATED, Packets, Rows
+from detector.packets import DIVERTED, IPV4, IPV6, REPEATED, TCP, Packets, Rows
 
 
 class Outboxes(NamedTuple):
@@ -23,6 +33,7 @@ class Outboxes(NamedTuple):
     heads: Rows
     finished: Rows
     storms: Rows
+    rises: Rows
 
 
 @lean_kernel
@@ -35,6 +46,7 @@ def track(
     chains: Slots,
     facts: Slots,
     counters: Slots,
+    loads: Slots,
     sightings: Rows,
     outboxes: Outboxes,
     traits: NDArray[np.uint64],
@@ -43,12 +55,12 @@ def track(
 ) -> int:
     """Returns the packet to go on from, once the outboxes are read or the pause is over."""
     keys, due, rows = table
-    snapshots, heads, finished, reports = outboxes
+    snapshots, heads, finished, reports, rises = outboxes
     progress = counts[0]
     secret = progress["secret"]
     for index in range(start, len(packets)):
         filled = max(progress["snapshots"], progress["heads"], progress["finished"])
-        if max(filled, progress["storms"]) + 3 > len(heads):
+        if max(filled, progress["storms"], progress["rises"]) + 3 > len(heads):
             return index
         if packets[index]["time"] >= progress["pause_at"]:
             return index
@@ -83,8 +95,12 @@ def track(
         diverted, station = packet["path"] == DIVERTED, flows.station_of(packet)
         if diverted or flow["packets"] < 3 or (not side and station != flow["station"]):
             storms.meet(counters, packet, reports, progress)
-        if diverted and standing.is_repeated(flow, packet):
+        retried = standing.is_repeated(flow, packet)
+        if diverted and retried:
             packet["standing"] |= REPEATED
+        in_order = (
+            flow["packets"] and (np.int64(packet["seq"]) - flow["sequence"]) & 0xFFFFFFFF < 1 << 20
+        )
         if flow["ended"] and now - flow["last"] > at.FLOW_SETTLE_S:
             flows.finish_head(rows, slot, heads, progress)
         if not flow["head_done"]:
@@ -113,15 +129,21 @@ def track(
         is_new = is_seen and not is_reply and (not is_open or records.is_full(record, packet))
         if is_new:
             unjudged = min(record["sent"], at.RECORD_PACKETS) if is_open else 1.0
+            lately = record["sent"] if is_open else 1.0
             record = ring[progress["records"] % len(ring)]
             records.open_record(record, progress["records"], flow, packet)
             record["history"] = history.history_of(facts, flow, packet, secret)
+            record["signs"] = at.OUTBOUND * history.is_outbound(facts, packet, secret)
+            record["signs"] |= (
+                at.IN_ORDER * (in_order and packet["protocol"] == TCP) | at.RETRIED * retried
+            )
             records.add_packet(record, flow, packet, False)
+            targets.add_load(loads, record, lately, rises, progress)
             if turns:
                 record["replies"] = flow["packets"] - 1
                 record["reply_dpid"], record["reply_port"] = flow["dpid"], flow["port"]
             progress["records"] += 1
-            for grouping in (at.BY_DESTINATION, at.BY_SOURCE):
+            for grouping in range(windows.groupings(record)):
                 window = windows.link(chains, ring, record, grouping, unjudged, secret)
                 if window >= 0:
                     snapshot = snapshots[progress["snapshots"]]
@@ -132,6 +154,8 @@ def track(
                         pauses.after_snapshot(chains.rows[window], snapshot, ring, progress)
         elif is_seen and is_open:
             records.add_packet(record, flow, packet, is_reply)
+        if is_seen and (is_new or is_open):
+            records.time_request(record, flow, packet, is_reply)
         if is_seen and not is_reply:
             relayed = hops.is_relayed(sightings, ring, packet, record["serial"], secret)
             record["caused"] += packet["weight"] * (relayed or asked_for)

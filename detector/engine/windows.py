@@ -1,4 +1,4 @@
-"""Windows: the newest records that one port sent to one destination, or from one source."""
+"""Windows: the newest records that one port sent to one destination, from one source, or at all."""
 
 import math
 from typing import Any
@@ -47,11 +47,20 @@ def window_key(record: Any, grouping: int, path: int, secret: Any) -> Any:
     protocol = record["protocol"] if record["protocol"] in (TCP, UDP, ICMP, ICMPV6) else 0
     key = mix(
         mix(mix(secret, record["dpid"]), record["port"]),
-        protocol * 2 + grouping + 512 * np.int64(path),
+        protocol * 4 + grouping + 1024 * np.int64(path),
     )
+    if grouping == at.BY_PORT:
+        return key
     if grouping == at.BY_SOURCE:
         return mix(mix(key, record["src_hi"]), record["src_lo"])
     return mix(mix(key, record["dst_hi"]), record["dst_lo"])
+
+
+@kernel
+def groupings(record: Any) -> int:
+    """How many windows the record is in."""
+    from_stranger = not record["flow_sent"] and not record["history"] & ~at.REJECTED
+    return 3 if from_stranger and not record["group"] else 2
 
 
 @kernel
@@ -83,6 +92,10 @@ def link(chains: Slots, ring: Rows, record: Any, grouping: int, packets: float, 
         earlier = ring[chain["newest"] % len(ring)]
         if peer_of(earlier, grouping) == peer_of(record, grouping):
             packets /= 4
+    elif grouping == at.BY_PORT:
+        # What comes from one source or goes to one destination is judged in their windows.
+        earlier = ring[chain["newest"] % len(ring)]
+        packets *= earlier["dst_lo"] != record["dst_lo"] and earlier["src_lo"] != record["src_lo"]
     fading = math.exp(min(0.0, times[slot] - now) / at.LOAD_S)
     chain["load"] = chain["load"] * fading + (record["flow_sent"] == 0)
     chain["completed"] *= fading
@@ -106,7 +119,7 @@ def complete(chains: Slots, record: Any, secret: Any) -> None:
     When clients arrive fast, all of a window's records are younger than a round trip. This count
     then tells a crowd from a flood.
     """
-    for grouping in (at.BY_DESTINATION, at.BY_SOURCE):
+    for grouping in range(groupings(record)):
         key = window_key(record, grouping, record["path"], secret)
         slot = find(chains.keys, key, key)
         if slot >= 0:
@@ -123,7 +136,7 @@ def shade(value: float, unit: float, top: float) -> int:
 
 @kernel
 def draw(snapshot: Any, ring: Rows, newest: int, grouping: int, traits: Any) -> None:
-    """Fill in the snapshot's serials and image. No feature is an address, a port or a date.
+    """Fill in a snapshot's serials, image and context. No feature is an address, port or date.
 
     `traits` (3, 48) is room for each record's peer, service and source port.
     """
@@ -133,6 +146,7 @@ def draw(snapshot: Any, ring: Rows, newest: int, grouping: int, traits: Any) -> 
     snapshot["path"] = ring[newest % len(ring)]["path"]
     serials[:] = -1
     image[:] = 0
+    snapshot["context"][:] = 0
     first, serial = at.WINDOW, newest
     for _ in range(4 * at.WINDOW):
         record = ring[serial % len(ring)]
@@ -155,7 +169,7 @@ def draw(snapshot: Any, ring: Rows, newest: int, grouping: int, traits: Any) -> 
         if record["denoised"][0] >= 0:
             pace_s, payload = record["denoised"][0], record["denoised"][1]
             reply_payload = record["denoised"][2]
-        context = 1 + grouping * at.HISTORIES + record["history"]
+        context = 1 + (grouping == at.BY_SOURCE) * at.HISTORIES + record["history"]
         load, completed = record["load"][grouping], record["completed"][grouping]
         image[row, CONTEXT, channel] = 255 * context // (CONTEXTS - 1)
         image[row, KIND, channel] = 255 * record["kind"] // (at.KINDS - 1)
@@ -170,6 +184,11 @@ def draw(snapshot: Any, ring: Rows, newest: int, grouping: int, traits: Any) -> 
         image[row, REPLIED, channel] = shade(replies / sent, 0.25, 8)
         image[row, PAYLOAD, channel] = shade(payload, 16, MTU)
         image[row, REPLY_PAYLOAD, channel] = shade(reply_payload, 16, MTU)
+        more = snapshot["context"][index]
+        for bit in range(3):
+            more[bit] = 255 * (record["signs"] >> bit & 1)
+        more[3], more[4] = 255 * record["group"], 255 * (grouping == at.BY_PORT)
+        more[5] = shade(record["run"], 4, 255)
         for trait in range(3):
             alike = 0
             for other in range(at.WINDOW):  # a fixed count compiles to a few vector operations

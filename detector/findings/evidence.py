@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.bundle import BENIGN, CLASSES, DOS, SCAN, THEFT, Manifest
+from detector.bundle import BENIGN, DOS, HEAVY, SCAN, THEFT, WINDOW_CLASSES, Manifest
 from detector.engine import layout as at
 from detector.findings.exchanges import has_few_flows
 from detector.findings.finding import AttackLabel
@@ -27,6 +27,9 @@ class Suspicion(NamedTuple):
     classes: NDArray[np.float32]
     weight: float  # 1 if it is certain
     records: Rows  # those that it blames
+    window_records: Rows  # all of them
+    is_heavy: bool  # and not hostile
+    is_spread: bool  # over many sources and targets
 
 
 @dataclass(slots=True)
@@ -39,8 +42,9 @@ class Evidence:
     verdicts: int = 0
     packets: float = 0.0
     serials: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
-    classes: NDArray[np.float64] = field(default_factory=lambda: np.zeros(len(CLASSES)))
+    classes: NDArray[np.float64] = field(default_factory=lambda: np.zeros(len(WINDOW_CLASSES)))
     shared: bool | None = None  # its port, once looked up
+    unmarked: int = 0  # looks at which it sufficed, but showed no mark of hostility
     alerted_at: float = -np.inf
 
     def add(self, suspicion: Suspicion) -> None:
@@ -58,12 +62,20 @@ class Evidence:
     def confidence(self) -> float:
         return float(1 - self.classes[BENIGN] / self.verdicts)
 
+    def is_lasting(self, least: EvidenceSettings) -> bool:
+        """Whether it is enough to report heavy traffic."""
+        return self._reaches(least.heavy)
+
+    def is_forging(self, suspects: Rows) -> bool:
+        """Whether one host on a port of its own sends from many addresses."""
+        return not self.shared and len(addresses(suspects, "src")) > len(suspects) / 2
+
     def suffices(self, suspects: Rows, least: EvidenceSettings) -> bool:
         """Whether to act now, given the blamed records as they have turned out."""
         opening, stage = suspects["kind"] == at.TCP_SYN, suspects["stage"]
         half_open = opening & (stage == at.ANSWERED)
         two_way = (stage >= at.ESTABLISHED) | (~opening & (stage == at.ANSWERED))
-        forging = not self.shared and len(addresses(suspects, "src")) > len(suspects) / 2
+        forging = self.is_forging(suspects)
         one_way_weight = least.forging_weight if forging and self.certain else least.weight
         if self.weight < (least.two_way_weight if two_way.mean() > 0.5 else one_way_weight):
             return False
@@ -74,7 +86,7 @@ class Evidence:
             return False
         if has_few_flows(suspects):
             if two_way.mean() > 0.5:
-                return self.packets >= least.burst_packets
+                return self.packets >= least.burst_packets or likeliest(self.classes) == THEFT
             if opening.mean() < 0.5 and self.packets < least.probe_packets:
                 return False
         if self.shared and half_open.mean() > 0.5:
@@ -105,6 +117,11 @@ def weigh(classes: NDArray[np.float32], suspects: Rows, manifest: Manifest) -> f
         return 1.0
     flow_images_agree = (suspects["attack"] != BENIGN).mean() > 0.5
     return SUSPECT_WEIGHT * (2 if flow_images_agree else 1)
+
+
+def is_heavy(classes: NDArray[np.float32]) -> bool:
+    """Whether a verdict that is not surely an attack is likely not on ordinary traffic either."""
+    return bool(classes[HEAVY] + classes[DOS] + classes[SCAN] > 0.5)
 
 
 def likeliest(classes: NDArray[np.floating]) -> int:

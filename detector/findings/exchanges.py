@@ -24,6 +24,11 @@ def has_few_flows(records: Rows) -> bool:
     return len(set(records["flow"].tolist())) <= FEW_FLOWS
 
 
+def opens_connections(records: Rows) -> bool:
+    """Whether most of the records are of new TCP connections."""
+    return bool((records["kind"] == at.TCP_SYN).mean() > 0.5)
+
+
 def progress_of(records: Rows) -> Progress:
     """How far the newer of the records got. The newest have had no time for a handshake."""
     newer = records[-at.WINDOW :]

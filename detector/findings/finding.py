@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from detector.engine.layout import RECORD
 from detector.packets import Address, Rows, addresses, to_address
 
-AttackLabel = Literal["dos", "ddos", "scan", "theft"]
+AttackLabel = Literal["dos", "ddos", "scan", "theft", "heavy"]
 FlowLabel = Literal["mutated", "unknown"]
 LISTED_SOURCES = 16
 
@@ -36,7 +36,9 @@ class Finding:
     certain: bool = False  # the last verdict was
     rate: float = 0.0  # packets a second
     only_alert: bool = False
-    """Whether honest traffic can look just so, and no sample would show it."""
+    """Whether it is theft that may be a backup, or a matter of flow images."""
+    fair_rate: float | None = None
+    """Of heavy traffic that does harm: the packets a second, or new connections, to limit it to."""
     is_storm: bool = False
     shared: bool = True
     """Whether other hosts than the attacker may be behind its port."""

@@ -3,40 +3,44 @@
 1. Of the records that a verdict blames, leave out those that entered elsewhere first.
 2. Add the rest to the window's evidence, and stop if that is not yet enough.
 3. Name the few sources, or none if they are many, and make a finding for each.
+4. What the network calls heavy, or calls hostile without a mark of that, is reported once it lasts.
 
 Records are picked with `compress`, which copies whole rows and is five times as fast as a mask.
 """
 
 from collections import OrderedDict
 from collections.abc import Iterator
-from ipaddress import ip_network
 from typing import Any
 
 import numpy as np
 
-from detector.bundle import CLASSES, THEFT, Manifest
+from detector.bundle import HEAVY, THEFT, WINDOW_CLASSES, Manifest
 from detector.engine import Engine
 from detector.engine import layout as at
-from detector.findings.evidence import Evidence, Suspicion, label_of, likeliest, weigh
-from detector.findings.exchanges import exchanges, has_few_flows, has_many_hosts, progress_of, works
+from detector.findings.evidence import Evidence, Suspicion, is_heavy, label_of, likeliest, weigh
+from detector.findings.exchanges import exchanges, has_many_hosts, progress_of, works
 from detector.findings.finding import Finding, Progress, counted, packet_rate
 from detector.findings.flows import explain_flows
-from detector.packets import IPV4_PREFIX, Address, Rows, addresses, to_address
+from detector.findings.hostility import Context, mark_of
+from detector.packets import IPV4_PREFIX, Address, Mask, Rows, addresses, to_address, to_halves
 
 MAX_EVIDENCE = 4096
 NAMED_SHARE = 0.2
 """A source is named in a finding of its own only if it sent this share of the suspects."""
+MOST_UNMARKED = 8
+"""After this many looks that found no mark, a window's verdicts are no longer in a hurry."""
+STALE_S = 5.0
+"""An attack whose newest record is this old is over, though the window may still show it."""
 REMIND_S = 30.0
 """Theft whose evidence goes on growing is reported again this often."""
-EVERY_HOST = tuple(map(ip_network, ("224.0.0.0/24", "239.255.255.250", "ff02::/16")))
-"""The groups for discovery, which reach every host as a broadcast does."""
 
 
 class WindowAssessor:
     def __init__(self, engine: Engine, manifest: Manifest) -> None:
         self.manifest = manifest
         self._engine = engine
-        self._evidence: OrderedDict[int, Evidence] = OrderedDict()
+        self._hostile: OrderedDict[int, Evidence] = OrderedDict()
+        self._heavy: OrderedDict[int, Evidence] = OrderedDict()
 
     def suspicion(self, snapshot: Any, verdict: Any) -> Suspicion | None:
         """What a verdict blames, or None if that is too little or too unsure."""
@@ -47,44 +51,61 @@ class WindowAssessor:
         suspects = records.compress(own & (verdict["records"] >= 0.5))
         if len(suspects) < max(2, (present & ~own).sum() / 4):
             return None
-        if not (weight := weigh(verdict["classes"], suspects, self.manifest)):
+        if snapshot["time"] > suspects["started"].max() + STALE_S:
             return None
-        window, time = int(snapshot["key"]), float(snapshot["time"])
-        return Suspicion(window, time, snapshot["image"], verdict["classes"], weight, suspects)
+        classes = verdict["classes"]
+        weight = weigh(classes, suspects, self.manifest)
+        if not (weight or is_heavy(classes)):
+            return None
+        window, time, image = int(snapshot["key"]), float(snapshot["time"]), snapshot["image"]
+        is_spread = snapshot["grouping"] == at.BY_PORT
+        return Suspicion(
+            window,
+            time,
+            image,
+            classes,
+            weight,
+            suspects,
+            records.compress(own),
+            not weight,
+            is_spread,
+        )
 
     def clear(self, windows: set[int]) -> None:
         """Drop the evidence against windows that were judged benign."""
-        for window in windows & self._evidence.keys():
-            del self._evidence[window]
+        for table in (self._hostile, self._heavy):
+            for window in windows & table.keys():
+                del table[window]
 
     def expire(self, now: float) -> None:
-        while self._evidence and next(iter(self._evidence.values())).last_at < now - at.WINDOW_S:
-            self._evidence.popitem(last=False)
+        for table in (self._hostile, self._heavy):
+            while table and next(iter(table.values())).last_at < now - at.WINDOW_S:
+                table.popitem(last=False)
 
     def add(self, suspicion: Suspicion, one_station: bool) -> list[Finding]:
         """Add to a window's evidence, and return what it then proves."""
-        evidence = self._evidence.pop(suspicion.window, None)
-        evidence = evidence or Evidence(float(suspicion.records["started"][0]), suspicion.time)
-        evidence.add(suspicion)
-        findings = list(self._findings(evidence, suspicion, one_station))
-        if all(each.label == "theft" and each.only_alert for each in findings):
-            self._evidence[suspicion.window] = evidence
-            if evidence.alerted_at == -np.inf:
-                self._engine.hurry(suspicion.window)
-            if findings:
+        if suspicion.is_heavy and suspicion.classes[HEAVY] > 0.5:
+            self._hostile.pop(suspicion.window, None)
+        elif not suspicion.is_heavy:
+            evidence = _add(self._hostile, suspicion)
+            findings = list(self._hostile_findings(evidence, suspicion, one_station))
+            if findings and all(each.only_alert for each in findings):
                 evidence.alerted_at = suspicion.time
-            if len(self._evidence) > MAX_EVIDENCE:
-                self._evidence.popitem(last=False)
-        return findings
+            elif findings:
+                self.clear({suspicion.window})
+            elif evidence.alerted_at == -np.inf and evidence.unmarked < MOST_UNMARKED:
+                self._engine.hurry(suspicion.window)
+            if findings or likeliest(suspicion.classes) == THEFT:
+                return findings
+        return list(self._heavy_findings(_add(self._heavy, suspicion), suspicion))
 
-    def _findings(
+    def _hostile_findings(
         self, evidence: Evidence, suspicion: Suspicion, one_station: bool
     ) -> Iterator[Finding]:
         least = self.manifest.evidence
         if evidence.weight < min(least.forging_weight, least.weight):
             return
-        records, present = self._engine.records(evidence.serials)
-        if len(records := records.compress(present)) < 2:
+        if len(records := self._records(evidence)) < 2:
             return
         # An address's owner may be blamed along with the flows that are forged in its name.
         progress = progress_of(records)
@@ -99,41 +120,95 @@ class WindowAssessor:
         unproven = is_theft and not evidence.convicts_of_theft(suspects, self.manifest)
         if unproven and suspicion.time < evidence.alerted_at + REMIND_S:
             return
-        for source, own in _by_attacker(suspects):
+        for source, own in by_sender(suspects):
             rate = packet_rate(own)
             is_wide = evidence.shared and evidence.packets < least.wide_packets and _is_mixed(own)
-            if source is None and (is_wide or rate < least.slowest_crowd):
+            if source is None and (is_wide or rate < least.slowest_spread * suspicion.is_spread):
+                continue
+            forging = evidence.is_forging(own) and progress is Progress.FAILING
+            tried = suspicion.window_records.compress(_from(source, suspicion.window_records))
+            found = float(works(tried).sum() / max(len(tried), 1))
+            seconds = evidence.last_at - evidence.first_at
+            newest = tried[-at.WINDOW // 4 :]
+            answered = np.isin(own["flow"], newest["flow"][newest["stage"] >= at.ANSWERED])
+            context = Context(progress, rate, evidence.packets, seconds, found, answered, forging)
+            mark = mark_of(own, context, least)
+            if not (mark or is_theft):
+                evidence.unmarked += 1
                 continue
             if known is None:
                 known = exchanges(self._engine, *port, suspicion.time)
+            label = label_of(evidence.classes, named=source is not None)
+            judged = WINDOW_CLASSES[likeliest(evidence.classes)]
             yield Finding(
-                label_of(evidence.classes, named=source is not None),
+                label,
                 source,
                 own,
-                _explain(own, evidence, rate),
+                _explain(own, evidence, judged, rate, None if is_theft else mark),
                 evidence.first_at,
                 evidence.last_at - evidence.first_verdict_at,
                 progress,
                 evidence.confidence,
                 evidence.certain,
                 rate,
-                only_alert=unproven or _may_be_a_stream(own),
+                only_alert=unproven,
                 shared=evidence.shared,
                 honest=_honest(known, suspects, progress, evidence.first_at),
                 window_image=suspicion.image.copy(),
             )
 
+    def _heavy_findings(self, evidence: Evidence, suspicion: Suspicion) -> Iterator[Finding]:
+        if suspicion.is_spread or not evidence.is_lasting(self.manifest.evidence):
+            return
+        del self._heavy[suspicion.window]
+        if len(records := self._records(evidence)) < 2:
+            return
+        for source, own in by_sender(records):
+            rate = packet_rate(own)
+            yield Finding(
+                "heavy",
+                source,
+                own,
+                _explain(own, evidence, "heavy", rate, None),
+                evidence.first_at,
+                evidence.last_at - evidence.first_verdict_at,
+                progress_of(own),
+                evidence.confidence,
+                rate=rate,
+                window_image=suspicion.image.copy(),
+            )
 
-def _by_attacker(suspects: Rows) -> Iterator[tuple[Address | None, Rows]]:
+    def _records(self, evidence: Evidence) -> Rows:
+        records, present = self._engine.records(evidence.serials)
+        return records.compress(present)
+
+
+def _add(table: OrderedDict[int, Evidence], suspicion: Suspicion) -> Evidence:
+    evidence = table.pop(suspicion.window, None)
+    evidence = evidence or Evidence(float(suspicion.records["started"][0]), suspicion.time)
+    evidence.add(suspicion)
+    table[suspicion.window] = evidence
+    if len(table) > MAX_EVIDENCE:
+        table.popitem(last=False)
+    return evidence
+
+
+def _from(source: Address | None, records: Rows) -> Mask:
+    if source is None:
+        return np.ones(len(records), np.bool_)
+    hi, lo = to_halves(source)
+    return (records["src_hi"] == hi) & (records["src_lo"] == lo)
+
+
+def by_sender(suspects: Rows) -> Iterator[tuple[Address | None, Rows]]:
     """A few sources, each with its records, or else all the records under None."""
     sources = addresses(suspects, "src")
     named = {ends: n for ends, n in sources.items() if n >= max(3, NAMED_SHARE * len(suspects))}
     if sum(named.values()) < 0.75 * len(suspects):
         yield None, suspects
         return
-    for hi, lo in named:
-        own = (suspects["src_hi"] == hi) & (suspects["src_lo"] == lo)
-        yield to_address(hi, lo), suspects.compress(own)
+    for source in (to_address(*ends) for ends in named):
+        yield source, suspects.compress(_from(source, suspects))
 
 
 def _honest(known: Rows, suspects: Rows, progress: Progress, first_at: float) -> Rows:
@@ -154,22 +229,12 @@ def _is_mixed(suspects: Rows) -> bool:
     )
 
 
-def _may_be_a_stream(suspects: Rows) -> bool:
-    """Whether these are a few flows that no answer of any kind would be seen for.
-
-    A transfer may have only one direction on our switches, and nobody answers a multicast stream.
-    """
-    unheard = (suspects["kind"] == at.TCP_ACK) & (suspects["stage"] == at.UNANSWERED)
-    target = to_address(suspects["dst_hi"][-1], suspects["dst_lo"][-1])
-    to_members = target.is_multicast and not any(target in group for group in EVERY_HOST)
-    return has_few_flows(suspects) and bool(unheard.mean() > 0.5 or to_members)
-
-
-def _explain(suspects: Rows, evidence: Evidence, rate: float) -> str:
+def _explain(suspects: Rows, evidence: Evidence, judged: str, rate: float, mark: str | None) -> str:
     newest = suspects[::-1][np.unique(suspects["flow"][::-1], return_index=True)[1]]
     return (
-        f"{evidence.verdicts} windows judged {CLASSES[likeliest(evidence.classes)]} "
+        f"{evidence.verdicts} windows judged {judged} "
         f"at {evidence.confidence:.1%}: {rate:,.0f} packets/s in {counted(len(newest), 'flow')} "
         f"from {counted(len(addresses(suspects, 'src')), 'source')}, "
-        f"{(newest['replies'] > 0).mean():.0%} answered{explain_flows(newest)}"
+        f"{(newest['replies'] > 0).mean():.0%} answered"
+        f"{f'; {mark}' if mark else ''}{explain_flows(newest)}"
     )

@@ -1,3 +1,4 @@
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -15,6 +16,7 @@ PATH = click.Path(path_type=Path)
     "--split", type=click.Choice(["test", "train", "all"]), help="[default: test, if any]"
 )
 @click.option("--mutations", is_flag=True, help="Also run each capture under the ten mutations.")
+@click.option("--scenes", type=click.IntRange(0), default=0, help="Also run so many honest scenes.")
 @click.option("--baselines/--no-baselines", default=True, help="Compare with simpler detectors.")
 @click.option(
     "--tune-on",
@@ -32,6 +34,7 @@ def command(
     labels: Path,
     split: str | None,
     mutations: bool,
+    scenes: int,
     baselines: bool,
     tune_on: tuple[Path, ...],
     quick: bool,
@@ -73,7 +76,8 @@ def command(
         rivals = (
             run.rivals(tuning, bundle, seed, 0.02 if quick else 1, progress) if baselines else {}
         )
-        tracked = progress.track(rows, description="Captures")
+        subjects = chain(run.captures(rows), run.honest_scenes(scenes, seed))
+        tracked = progress.track(subjects, len(rows) + scenes, description="Captures")
         found = run.outcomes(tracked, bundle, run.OURS | rivals, mutations, seed, config.policy)
     write_summary(found, report)
     if baselines and set(tuning) & set(rows):

@@ -10,7 +10,7 @@ PAGE = 1000
 
 @click.command()
 @click.argument("number", type=click.IntRange(0), required=False, metavar="[ID]")
-@click.option("--label", help="Only dos, ddos, scan, theft, mutated, unknown or manual.")
+@click.option("--label", help="Only dos, ddos, scan, theft, heavy, mutated, unknown or manual.")
 @click.option("--address", help="Only those with this victim or source.")
 @click.option("--open", "only_open", is_flag=True, help="Only those that have not ended.")
 @click.option("-n", "--limit", type=click.IntRange(1), default=20, show_default=True)

@@ -8,12 +8,19 @@ from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from controller.simulation.runner import Judge
-from detector.bundle import BENIGN, CLASSES, DOS, FLOW_VERDICT, RECORDS, WINDOW_VERDICT, Bundle
+from detector.bundle import (
+    DOS,
+    FLOW_VERDICT,
+    RECORDS,
+    WINDOW_CLASSES,
+    WINDOW_VERDICT,
+    Bundle,
+)
 from detector.engine import Engine, read_flows
 from detector.packets import Packets, Rows, is_ip
 from detector.verdicts import Snapshots, Verdicts, judge
 from models.evaluation.outcome import Detector
-from models.windows.training import BENIGN_WEIGHT
+from models.windows.training import weights_of
 
 Events = Callable[[Packets], tuple[Rows, NDArray[np.float64]]]
 """The rows that a threshold counts, and their times."""
@@ -72,9 +79,10 @@ def tuned_thresholds(events: Events, benign: Iterable[Packets]) -> tuple[list[in
             windows, grouping = due.windows, due.windows["grouping"]
             records, _ = engine.records(windows["serials"])
             counts = [each.count(records[:, -1], windows["time"]) for each in (to_host, from_host)]
-            over = np.choose(grouping, counts) > most[grouping]
+            # A window by port has no one host, so a threshold has nothing to say of it.
+            over = np.choose(grouping, [*(np.array(counts) > most[:, None]), False])
             verdicts = np.zeros(len(windows), WINDOW_VERDICT)
-            verdicts["classes"] = np.eye(len(CLASSES))[over * DOS]
+            verdicts["classes"] = np.eye(len(WINDOW_CLASSES))[over * DOS]
             verdicts["records"] = records["started"] > windows["time"][:, None] - 1
             return Verdicts(verdicts, np.zeros(len(due.heads), FLOW_VERDICT))
 
@@ -86,9 +94,9 @@ def tuned_thresholds(events: Events, benign: Iterable[Packets]) -> tuple[list[in
 def boosted_trees(examples: Rows, bundle: Bundle, seed: int) -> Detector:
     """Trees give the verdict on each window; the network still says which records are to blame."""
     trees = HistGradientBoostingClassifier(max_iter=100, early_stopping=False, random_state=seed)
-    weights = np.where(examples["label"] == BENIGN, BENIGN_WEIGHT, 1)
+    weights = weights_of(examples["label"])
     trees.set_params(l2_regularization=1.0, max_leaf_nodes=63)
-    parts = np.array_split(examples["image"], 1 + len(examples) // 4096)  # as floats they are large
+    parts = np.array_split(examples, 1 + len(examples) // 4096)  # as floats they are large
     trees.fit(np.vstack([_summaries(part) for part in parts]), examples["label"], weights)
 
     def by_trees(due: Snapshots, _: Engine) -> Verdicts:
@@ -96,7 +104,7 @@ def boosted_trees(examples: Rows, bundle: Bundle, seed: int) -> Detector:
         if len(due.windows):
             classes = verdicts.windows["classes"]
             classes[:] = 0
-            classes[:, trees.classes_] = trees.predict_proba(_summaries(due.windows["image"]))
+            classes[:, trees.classes_] = trees.predict_proba(_summaries(due.windows))
         return verdicts
 
     return lambda _: by_trees
@@ -104,15 +112,16 @@ def boosted_trees(examples: Rows, bundle: Bundle, seed: int) -> Detector:
 
 def without_denoiser(bundle: Bundle) -> Detector:
     def by_windows_alone(due: Snapshots, _: Engine) -> Verdicts:
-        windows = bundle.judge_windows(due.windows["image"])
+        windows = bundle.judge_windows(due.windows["image"], due.windows["context"])
         return Verdicts(windows, np.zeros(len(due.heads), FLOW_VERDICT))
 
     return lambda _: by_windows_alone
 
 
-def _summaries(images: NDArray[np.uint8]) -> NDArray[Any]:
+def _summaries(windows: Rows) -> NDArray[Any]:
     """Each feature's mean, deviation, maximum, recent mean and last value in a window."""
-    records = images.transpose(0, 3, 1, 2).reshape(len(images), RECORDS, -1).astype(np.float32)
+    records = windows["image"].transpose(0, 3, 1, 2).reshape(len(windows), RECORDS, -1)
+    records = np.concatenate([records, windows["context"]], axis=2, dtype=np.float32)
     present = np.maximum(np.count_nonzero(records[:, :, :1], axis=1), 1)
     means = records.sum(1) / present
     deviations = np.sqrt(np.maximum((records**2).sum(1) / present - means**2, 0))

@@ -7,10 +7,12 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.stats import chi2
 
+from models.evaluation.run import SCENE
 from models.report import Report
 
-FLOODS = ("dos", "ddos")
-BLOCKABLE = (*FLOODS, "scan")
+FLOODS, HONEST = ("dos", "ddos"), ("benign", "heavy", SCENE)
+FLOOD_PACKETS, NOTICEABLE_PACKETS = 1000, 200
+"""A smaller flood is mostly over before any rule, and a smaller attack may pass unreported."""
 
 log = logging.getLogger(__name__)
 
@@ -18,32 +20,39 @@ log = logging.getLogger(__name__)
 def totals(outcomes: pd.DataFrame) -> dict[str, object]:
     """The figures of one detector."""
     plain, mutated = outcomes[outcomes.mutation == 0], outcomes[outcomes.mutation > 0]
-    benign, attacks = plain[plain.label == "benign"], plain[plain.label.isin(BLOCKABLE)]
-    floods = attacks[attacks.label.isin(FLOODS)]
+    benign, attacks = plain[plain.label == "benign"], plain[~plain.label.isin(HONEST)]
+    hostile, others = attacks[attacks.hostile], attacks[~attacks.hostile & ~attacks.guessing]
+    floods = hostile[hostile.label.isin(FLOODS) & (hostile.attack_packets >= FLOOD_PACKETS)]
     stopped = _stopped_percent(floods)
     days, false_rules = benign.hours.sum() / 24, benign.false_rules.sum()
     figures = {
-        "Attack files with a rule": _share(attacks.first_rule_s.notna()),
-        "Flood packets stopped, mean %": stopped.mean(),
-        "Flood packets stopped, worst %": stopped.min(),
-        "Bystander packets lost, %": 100
-        * attacks.bystanders_lost.sum()
-        / max(1, attacks.bystander_packets.sum()),
-        "Time to first rule, median s": attacks.first_rule_s.median(),
+        "Hostile floods and scans with a rule": _share(hostile.first_rule_s.notna()),
+        "Hostile flood packets stopped, mean %": stopped.mean(),
+        "Hostile flood packets stopped, worst %": stopped.min(),
+        "Other attacks with an incident": _share(
+            others[others.attack_packets >= NOTICEABLE_PACKETS].detected
+        ),
+        "Bystander packets lost, %": _lost_percent(attacks),
+        "Time to first rule, median s": hostile.first_rule_s.median(),
         "Rules in one file, most": int(plain.rules.max()),
-        "False rules in attack files": int(plain[plain.label != "benign"].false_rules.sum()),
-        "Theft files with an incident": _share(plain[plain.label == "theft"].detected),
+        "False rules in attack files": int(attacks.false_rules.sum()),
         "Benign files with a rule": _share(benign.false_rules > 0),
         "Benign files with an alert": _share(benign.alerts > 0),
+        "Benign packets lost, %": _lost_percent(benign),
         "Benign device-days": days,
         # The exact upper limit of a Poisson rate.
         "False rules a device-day, 95% bound": chi2.ppf(0.95, 2 * false_rules + 2) / 2 / days
         if days
         else np.nan,
     }
+    for label, name in (("heavy", "Heavy files"), (SCENE, "Honest scenes")):
+        if len(own := plain[plain.label == label]):
+            figures[f"{name} with a rule"] = _share(own.false_rules > 0)
+            figures[f"{name}' packets lost, %"] = _lost_percent(own)
     if len(mutated):
-        ruled = mutated[mutated.label.isin(BLOCKABLE)].first_rule_s.notna()
-        figures["Mutated attack files with a rule"] = _share(ruled)
+        figures["Mutated hostile files with a rule"] = _share(
+            mutated[mutated.hostile].first_rule_s.notna()
+        )
         figures["Mutated benign files with a rule"] = _share(
             mutated[mutated.label == "benign"].false_rules > 0
         )
@@ -53,12 +62,13 @@ def totals(outcomes: pd.DataFrame) -> dict[str, object]:
 def write_summary(outcomes: pd.DataFrame, report: Report) -> None:
     report.table("files", "Every capture, detector and mutation", outcomes, show=False)
     first = outcomes[(outcomes.detector == outcomes.detector.iloc[0]) & (outcomes.mutation == 0)]
-    for file in first.file[(first.label != "benign") & (first.attack_packets == 0)]:
+    for file in first.file[~first.label.isin(HONEST) & (first.attack_packets == 0)]:
         log.warning("%s: no packet matches its attackers, victims and protocol", file)
-    notable = first[(first.label != "benign") | (first.false_rules > 0)]
+    notable = first[~first.label.isin(HONEST) | (first.false_rules > 0)]
     shown = {
         "File": notable.file,
         "Label": notable.label,
+        "Hostile": notable.hostile,
         "Stopped %": _stopped_percent(notable),
         "Bystanders lost": notable.bystanders_lost,
         "First rule s": notable.first_rule_s,
@@ -66,7 +76,7 @@ def write_summary(outcomes: pd.DataFrame, report: Report) -> None:
         "False rules": notable.false_rules,
         "Alerts": notable.alerts,
     }
-    report.table("attacks", "Attacks, and benign captures with a rule", pd.DataFrame(shown))
+    report.table("attacks", "Attacks, and honest traffic with a rule", pd.DataFrame(shown))
     by_detector = {name: totals(own) for name, own in outcomes.groupby("detector", sort=False)}
     report.table("totals", "Totals", pd.DataFrame(by_detector).reset_index(names="Figure"))
     floods = outcomes[outcomes.label.isin(FLOODS) & (outcomes.mutation == 0)]
@@ -96,6 +106,10 @@ def _plot(floods: pd.DataFrame) -> Figure:
 
 def _stopped_percent(outcomes: pd.DataFrame) -> pd.Series:
     return 100 * outcomes.attack_stopped / outcomes.attack_packets
+
+
+def _lost_percent(outcomes: pd.DataFrame) -> float:
+    return float(100 * outcomes.bystanders_lost.sum() / max(1, outcomes.bystander_packets.sum()))
 
 
 def _share(flags: pd.Series) -> str:

@@ -29,6 +29,8 @@ EXAMPLE = np.dtype(
         ("disguised", "?"),  # padded or shaped already, so no example of a clean flow
     ]
 )
+FLOW_CLASS = {"ddos": "dos", "heavy": "benign"}
+"""The labels that one flow cannot show, and what it shows instead."""
 
 
 def device_names(captures: Sequence[Labelled]) -> list[str]:
@@ -44,7 +46,7 @@ def read_examples(
     for index, capture in enumerate(captures):
         packets = read_packets(capture.path)
         kind = kinds.setdefault((capture.lab, capture.kind or str(index)), len(kinds))
-        device, attack = NO_DEVICE, CLASSES.index(capture.label.replace("ddos", "dos"))
+        device, attack = NO_DEVICE, CLASSES.index(FLOW_CLASS.get(capture.label, capture.label))
         if _names_a_device(capture) and capture.kind in devices:
             device, labelled = devices.index(capture.kind), _device_mask(capture, packets)
         else:

@@ -1,11 +1,13 @@
 """A scene, and the few ways in which its flows can talk."""
 
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from detector.bundle import BENIGN, HEAVY
 from detector.packets import (
     ACK,
     ARP,
@@ -29,6 +31,7 @@ Option = TypeVar("Option")
 CLIENT = IPV4_PREFIX | 0x0A010001  # 10.1.0.1, and more clients after it
 SERVER = IPV4_PREFIX | 0x0A020001  # 10.2.0.1, likewise
 STRANGERS = IPV4_PREFIX | 0xC6120000  # 198.18.0.0/15
+DISTANT = IPV4_PREFIX | 0xC6130000  # 198.19.0.0/16, where a distant end's hosts are moved to
 MULTICAST = IPV4_PREFIX | 0xE00000FB
 START = 1_700_000_000.0
 FULL = 1448
@@ -36,6 +39,18 @@ FULL = 1448
 ECHO_REQUEST, ECHO_REPLY, UNREACHABLE = 8, 0, 3
 BUDGET = 3000
 """About how many packets a long scene makes."""
+GRE, ESP, SCTP = 47, 50, 132
+VXLAN = 4789
+ERRORS_A_SECOND = 1000
+"""The most ICMP errors that a stack sends."""
+
+
+class Way(Enum):
+    """Which end of a scene is distant."""
+
+    LOCAL = auto()  # neither
+    OUTBOUND = auto()  # the servers
+    INBOUND = auto()  # the clients
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +86,19 @@ class Scene:
         # The round trip from the tap to each end; usually one of them is close by.
         near, far = self.spread(1e-4, 3e-3), self.spread(2e-4, 0.25)
         self.client_s, self.server_s = self.pick((near, far), (far, near), (near, near))
+        self.way = Way.LOCAL
         self._parts = [blank(0)]
+
+    def place(self, *ways: Way) -> None:
+        """Choose one of the ways, or of all, and round trips that suit it."""
+        self.way = self.pick(*ways or (Way.LOCAL, Way.LOCAL, Way.OUTBOUND, Way.INBOUND))
+        near, far = self.spread(5e-5, self.pick(1e-3, 3e-3, 0.02), 2), self.spread(2e-4, 0.25)
+        self.client_s = far if self.way is Way.INBOUND else near[0]
+        self.server_s = far if self.way is Way.OUTBOUND else near[1]
+
+    def weigh(self, load: float, ordinary: float) -> None:
+        """Tag what follows as heavy if its load is beyond about what is ordinary."""
+        self.tag = HEAVY if load > ordinary * self.spread(0.8, 1.25) else BENIGN
 
     def spread(self, low: float, high: float, count: int | None = None) -> Any:
         """A draw in which each power of ten is as likely as the next."""
@@ -204,5 +231,41 @@ class Scene:
         self.ask(self.connect(with_server), 40, 40)
         self.tag = tag
 
+    def greet(self, src: Any, dst: Any = SERVER) -> None:
+        """Perhaps an earlier ping, query or connection, which is no consent to any other flow."""
+        protocol, hosts = self.pick(None, None, None, ICMP, UDP, TCP), np.unique(src)
+        if protocol:
+            earlier = self.flows(protocol, hosts, dst, np.full(len(hosts), -self.spread(0.6, 50)))
+            tag, self.tag = self.tag, 0
+            self.ask(self.connect(earlier), 56, 56)
+            self.tag = tag
+
+    def reject(self, flows: Flows) -> None:
+        """Refuse from the first packet on, with ICMP errors rationed as stacks ration them."""
+        if flows.protocol == TCP:
+            self.reply(flows, flags=self.pick(RST, RST | ACK))
+            return
+        flows = flows[np.argsort(flows.clock)]
+        turns = np.floor(flows.clock * self.pick(1, 1, 200, ERRORS_A_SECOND))
+        sent = (np.diff(turns, prepend=-np.inf) > 0) | (np.arange(len(flows)) < 6)
+        errors = self.flows(ICMP, flows.src[sent], flows.dst[sent], flows.clock[sent])
+        self.reply(errors, self.pick(28, self.spread(28, 548)), UNREACHABLE)
+
+    def retry(self, flows: Flows, tries: int) -> None:
+        """SYNs that get no answer, and are sent again as a real stack sends them."""
+        delays_s = self.pick((0, 1, 3, 7, 15), (0, 1, 3, 7, 15), (0, 1, 2, 3, 4), (0, 3, 9, 21))
+        for delay_s in delays_s[:tries]:
+            self.send(flows.after(delay_s * self.rng.uniform(1, 1.05)), flags=SYN)
+
+    def lose_replies(self) -> None:
+        """The way back does not cross our switches."""
+        self._parts = [rows[rows["port"] == 1] for rows in self._parts]
+
     def packets(self) -> Packets:
-        return in_order(*self._parts)
+        packets = in_order(*self._parts)
+        if self.way is Way.LOCAL:
+            return packets
+        moved = (SERVER if self.way is Way.OUTBOUND else CLIENT) >> 16
+        for hosts in (packets["src_lo"], packets["dst_lo"]):
+            hosts[:] = np.where(hosts >> 16 == moved, hosts & 0xFFFF | DISTANT, hosts)
+        return packets[packets["ethertype"] != ARP] if self.way is Way.INBOUND else packets

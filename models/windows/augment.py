@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from detector.bundle import BENIGN, HEAVY
 from detector.mutations import MUTATIONS, mutate_packets
 from detector.packets import ARP, SYN, TCP, UDP, Mask, Packets, join
 
@@ -19,7 +20,7 @@ def distort(
     """Maybe a mutation, of the `senders`' packets or of all, and then the tap's own faults."""
     if rng.random() < MUTATED_SHARE:
         # Shaping holds back handshakes. A whole crowd of strangers does not do that.
-        may_shape &= bool(packets["tag"].any()) or _strangers(packets[:2000]) < CROWD
+        may_shape &= not _is_honest(packets) or _strangers(packets[:2000]) < CROWD
         allowed = [
             number
             for number, mutation in MUTATIONS.items()
@@ -28,10 +29,14 @@ def distort(
         ]
         where = senders if rng.random() < 0.6 else None
         packets = mutate_packets(packets, int(rng.choice(allowed)), rng, where, varied=True)
-    for fault, chance in ((without_acks, 0.04), (counted, 0.25), (lossy, 0.3), (jittered, 0.5)):
+    for fault, chance in ((without_acks, 0.04), (counted, 0.4), (lossy, 0.3), (jittered, 0.5)):
         if rng.random() < chance and len(packets) > 100:
             packets = fault(packets, rng)
     return packets
+
+
+def _is_honest(packets: Packets) -> bool:
+    return bool(np.isin(packets["tag"], (BENIGN, HEAVY)).all())
 
 
 def _strangers(packets: Packets) -> int:
@@ -54,7 +59,7 @@ def jittered(packets: Packets, rng: np.random.Generator) -> Packets:
 def without_acks(packets: Packets, rng: np.random.Generator) -> Packets:
     """A capture filter kept only the TCP packets that carry data."""
     bare = (packets["protocol"] == TCP) & (packets["size"] == packets["header"])
-    return packets if bare.mean() > 0.6 or packets["tag"].any() else packets[~bare]
+    return packets if bare.mean() > 0.6 or not _is_honest(packets) else packets[~bare]
 
 
 def lossy(packets: Packets, rng: np.random.Generator) -> Packets:
@@ -90,7 +95,8 @@ def counted(packets: Packets, rng: np.random.Generator) -> Packets:
         np.maximum(counts / span_s, 1),
         np.bincount(which, tail["size"]) / counts,
     )
-    seconds = int(rng.integers(4, 8 + 200 // len(report)))
+    report["seq"] *= not _is_honest(packets)  # a counter knows no numbers
+    seconds = int(rng.integers(4, 16 + 200 // len(report)))
     reports = join([report] * seconds)
     reports["time"] = (
         packets["time"][-1] + 1 + np.arange(len(reports)) // len(report) * rng.uniform(0.95, 1.05)

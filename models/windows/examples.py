@@ -1,28 +1,48 @@
 """Training windows: the engine's own snapshots of tagged traffic."""
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from ipaddress import ip_network
 
 import numpy as np
 from numpy.typing import NDArray
 
+from controller.matching import within
 from controller.respond.settings import PolicySettings
 from controller.simulation.runner import simulate
-from detector.bundle import BENIGN, CLASSES, FLOW_VERDICT, WINDOW_VERDICT, Bundle
+from detector.bundle import (
+    BENIGN,
+    CONTEXT_SHAPE,
+    FLOW_VERDICT,
+    HEAVY,
+    SCAN,
+    THEFT,
+    WINDOW_VERDICT,
+    Bundle,
+)
 from detector.capture.reader import read_batches
 from detector.engine import Engine
 from detector.engine.layout import RECORD_PACKETS, SNAPSHOT
 from detector.flow_image import flow_images
-from detector.packets import SYN, Packets, Rows, in_order, is_ip, join
+from detector.packets import IPV4, TCP, Packets, Rows, in_order, is_ip, join
 from detector.timeline import Timeline
 from detector.verdicts import Snapshots, Verdicts
 from models.labels import Labelled
-from models.synthetic import attacks, benign
+from models.synthetic import attacks, benign, heavy
+from models.synthetic.numbering import numbered
 from models.synthetic.scene import CLIENT, SERVER, Scene
 from models.windows.augment import distort
+from models.windows.truth import class_of, is_password_guessing
 
 EXAMPLE = np.dtype(
-    [("image", "u1", (16, 16, 3)), ("label", "u1"), ("blamed", "?", 48), ("source", "u2")]
+    [
+        ("image", "u1", (16, 16, 3)),
+        ("context", "u1", CONTEXT_SHAPE),
+        ("label", "u1"),
+        ("blamed", "?", 48),
+        ("source", "u2"),
+    ]
 )
 """`source` is an index into the list of labs and scenes."""
 ATTACK_PACKETS = 12
@@ -32,6 +52,9 @@ FIRST, LATER = 8, 10
 PIECE = 20_000
 """Long captures are cut into pieces of this many packets."""
 MOST_PIECES = 50
+ATTACK_SCENES, HONEST_SCENES = attacks.SCENES, benign.SCENES | heavy.SCENES
+ATTACK_SHARE = 0.4
+PRIVATE = tuple(map(ip_network, ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")))
 OBSERVE = PolicySettings(mode="observe")
 
 
@@ -45,19 +68,21 @@ class Piece:
 
 def read_pieces(row: Labelled, rng: np.random.Generator) -> list[Piece]:
     """The capture in pieces; of a very long one, an even sample of them."""
-    timeline, kept = Timeline(), list[Piece]()
-    tag = CLASSES.index("dos" if row.label == "ddos" else row.label)
-    seen = 0
+    if is_password_guessing(row):
+        return []
+    timeline, kept, seen = Timeline(), list[Piece](), 0
     for batch in read_batches(row.path):
         packets = batch.packets
         packets["time"] = timeline.steady(packets["time"])
-        packets["tag"] = row.attack_mask(packets) * tag
         for start in range(0, len(packets), PIECE):
             piece, seen = Piece(row.lab, join([packets[start : start + PIECE]])), seen + 1
             if len(kept) < MOST_PIECES:
                 kept.append(piece)
             elif (slot := rng.integers(seen)) < MOST_PIECES:
                 kept[slot] = piece
+    for piece in kept:
+        labelled = is_ip(piece.packets) if row.label == "heavy" else row.attack_mask(piece.packets)
+        piece.packets["tag"] = labelled * class_of(row, piece.packets)
     return kept
 
 
@@ -86,20 +111,23 @@ def snapshots_of(
     windows = join(taken)
     records, present = simulation.defence.engine.records(windows["serials"])  # (windows, 48)
     tags = records["tag"] * present
+    hostile = tags * (tags != HEAVY)
+    tags = np.where(hostile.any(1, keepdims=True), hostile, tags)
     examples = np.zeros(len(windows), EXAMPLE)
-    examples["image"], examples["label"], examples["blamed"] = (
-        windows["image"],
-        tags.max(1, initial=0),
-        tags > 0,
-    )
+    examples["image"], examples["context"] = windows["image"], windows["context"]
+    examples["label"], examples["blamed"] = tags.max(1, initial=0), tags > 0
     attack_packets = (np.minimum(records["sent"], RECORD_PACKETS) * (tags > 0)).sum(1)
     current = (attack_packets >= ATTACK_PACKETS) & (tags[:, -12:] > 0).any(1)
-    return examples, current | (examples["label"] == 0)
+    # A scanner that talks to what it found is not hostile in that.
+    served = ((records["reply_payload"] > 0) & (tags > 0)).sum(1) > (tags > 0).sum(1) / 2
+    current &= ~(served & (examples["label"] == SCAN))
+    return examples, current | (examples["label"] == BENIGN)
 
 
 def sample(packets: Packets, rng: np.random.Generator, bundle: Bundle, scale: int = 1) -> Rows:
     """A few windows of each kind that the packets hold."""
     examples, usable = snapshots_of(packets, bundle if rng.random() < 0.3 else None)
+    gc.collect(0)  # a simulation's tables hang in cycles, and `train` seldom collects by itself
     chosen = []
     for is_attack in (False, True):
         found = np.flatnonzero(usable & ((examples["label"] > 0) == is_attack))
@@ -109,12 +137,12 @@ def sample(packets: Packets, rng: np.random.Generator, bundle: Bundle, scale: in
 
 def draw_scene(rng: np.random.Generator, attack: bool) -> tuple[str, Packets]:
     """A scene's name and its packets, as the tap might show them."""
-    scenes = attacks.SCENES if attack else benign.SCENES
+    scenes = ATTACK_SCENES if attack else HONEST_SCENES
     often = np.array(list(scenes.values()))
     play: Callable[[Scene], None] = list(scenes)[rng.choice(len(scenes), p=often / often.sum())]
     scene = Scene(rng)
     play(scene)
-    packets = scene.packets()
+    packets = numbered(scene.packets())
     senders = packets["port"] == 1
     return play.__name__, distort(packets, rng, senders, scene.may_pad, scene.may_shape)
 
@@ -123,10 +151,12 @@ def scene_examples(
     count: int, rng: np.random.Generator, bundle: Bundle
 ) -> Iterator[tuple[str, Rows]]:
     for _ in range(count):
-        attack = rng.random() < 0.45
+        attack = rng.random() < ATTACK_SHARE
         name, packets = draw_scene(rng, attack)
         if rng.random() < (0.35 if attack else 0.1):
             packets = _overlay(draw_scene(rng, attack=False)[1], packets, rng)
+        if rng.random() < 0.2:  # a capture file knows no ports
+            packets["port"] = 0
         yield name, sample(packets, rng, bundle)
 
 
@@ -148,28 +178,40 @@ def capture_examples(
 
 
 def _survives_mutation(attack: Packets) -> tuple[bool, bool]:
-    """Whether it is still an attack when padded, and when shaped.
+    """Whether it keeps its class when padded, and when shaped.
 
-    On a few flows, padding hides all that marks a slow flood, and shaping slows a fast one down.
+    Padding hides the size of a tunnel's names, and makes an upload of heavy requests. Shaping slows
+    a few flows down to an ordinary stream.
     """
-    if not len(attack) or len(np.unique(attack[["src_lo", "dst_lo", "sport", "dport"]][:500])) > 24:
+    if not len(attack):
         return True, True
-    return bool(len(attack) > 900 * np.ptp(attack["time"]) or (attack["flags"] == SYN).all()), False
+    many = len(np.unique(attack[["src_lo", "dst_lo", "sport", "dport"]][:500])) > 24
+    is_heavy, is_tcp = attack["tag"][0] == HEAVY, attack["protocol"][0] == TCP
+    return not (attack["tag"][0] == THEFT or (is_heavy and is_tcp)), many and not is_heavy
 
 
 def _overlay(background: Packets, scene: Packets, rng: np.random.Generator) -> Packets:
-    """Move a scene into other traffic: onto the port, server and maybe client of one packet."""
+    """Move a scene into other traffic: onto the port, server and maybe client of one packet.
+
+    Only a local host takes a local one's place, since what is hostile depends on who is distant.
+    """
     anchors = np.flatnonzero(is_ip(background))
     if not len(anchors):
         return scene
     anchor, scene = background[rng.choice(anchors[: 1 + len(anchors) // 2])], join([scene])
     scene["time"] += anchor["time"] - np.median(scene["time"][:100])
     scene["port"] = np.where(scene["port"] == 1, anchor["port"], anchor["port"] + 7)
-    same_client = scene["tag"].any() and rng.random() < 0.3
+    same_client = scene["tag"].any() and rng.random() < 0.3 and _is_private(anchor, "src")
+    same_server = _is_private(anchor, "dst")
     for end in ("src", "dst"):
         hosts = scene[f"{end}_lo"]
-        server, client = hosts == SERVER, (hosts == CLIENT) & same_client
+        server, client = (hosts == SERVER) & same_server, (hosts == CLIENT) & same_client
         hosts[(hosts >= CLIENT) & (hosts < SERVER)] += 1 << 12
         for mask, theirs in ((server, "dst"), (client, "src")):
             hosts[mask], scene[f"{end}_hi"][mask] = anchor[f"{theirs}_lo"], anchor[f"{theirs}_hi"]
     return in_order(background, scene)
+
+
+def _is_private(packet: np.void, end: str) -> bool:
+    rows = np.array([packet])
+    return packet["ethertype"] == IPV4 and any(within(each, rows, end)[0] for each in PRIVATE)

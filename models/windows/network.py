@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import layers, ops
 
-from detector.bundle import RECORDS, WINDOW_SHAPE
+from detector.bundle import CONTEXT_SHAPE, RECORDS, WINDOW_SHAPE
 
 FEATURES = WINDOW_SHAPE[1]
 MEMORY = 32
@@ -20,18 +20,24 @@ def compact_cnn_lstm(
     *,
     levels: Mapping[int, int] | None = None,
     blame: bool = False,
+    context: bool = False,
     width: int = 32,
 ) -> Any:
     """A model from (16, 16, 3) images to class probabilities.
 
     `levels` gives the features that are categories, with how many each has. With `blame`, a second
-    output gives each of the 48 records its probability of belonging to the attack.
+    output gives each of the 48 records its probability of belonging to the attack. With `context`,
+    a second input gives more features of each record.
     """
     # A convolution is written as a dense layer on one row for each place. ONNX Runtime then fuses
     # product, bias and activation, and takes half the time.
     image = keras.Input(WINDOW_SHAPE, name="image")
     rows = ops.reshape(layers.Permute((3, 1, 2))(image), (-1, FEATURES))
-    rows = layers.Dense(width, activation="relu")(_with_steps(rows, levels or {}))
+    inputs, rows = image, _with_steps(rows, levels or {})
+    if context:
+        inputs = [image, keras.Input(CONTEXT_SHAPE, name="context")]
+        rows = ops.concatenate([rows, ops.reshape(inputs[1] * 2, (-1, CONTEXT_SHAPE[1]))], axis=1)
+    rows = layers.Dense(width, activation="relu")(rows)
     rows = layers.Dense(width, activation="relu")(rows)  # with the last, two convolutions of size 1
     start = keras.initializers.VarianceScaling(distribution="uniform")  # Glorot's, for this kernel
     runs = layers.Dense(width, "relu", kernel_initializer=start)(
@@ -44,11 +50,11 @@ def compact_cnn_lstm(
     summary = layers.Dense(2 * width, activation="relu")(summary)
     verdict = layers.Dense(classes, activation="softmax", name="classes")(summary)
     if not blame:
-        return keras.Model(image, verdict)
-    context = ops.tile(layers.Dense(width // 2)(summary), (1, RECORDS))
-    each = layers.Dense(width // 2)(rows) + ops.reshape(context, (-1, width // 2))
+        return keras.Model(inputs, verdict)
+    whole = ops.tile(layers.Dense(width // 2)(summary), (1, RECORDS))
+    each = layers.Dense(width // 2)(rows) + ops.reshape(whole, (-1, width // 2))
     each = ops.reshape(layers.Dense(1)(layers.ReLU()(each)), (-1, RECORDS))
-    return keras.Model(image, [verdict, layers.Activation("sigmoid", name="records")(each)])
+    return keras.Model(inputs, [verdict, layers.Activation("sigmoid", name="records")(each)])
 
 
 def _with_steps(rows: Any, levels: Mapping[int, int]) -> Any:

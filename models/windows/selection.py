@@ -15,7 +15,7 @@ import pandas as pd
 from rich.progress import Progress
 
 from detector.bundle import Bundle, WindowSettings
-from models.evaluation.run import OURS, outcomes
+from models.evaluation.run import OURS, captures, outcomes
 from models.evaluation.summary import totals
 from models.export import write_window
 from models.labels import Labelled, read_labels
@@ -47,7 +47,9 @@ def held_out(
                 write_window(Path(folder), model)
                 loaded = Bundle.load(folder)
                 for suspect, certain in THRESHOLDS:
-                    window = WindowSettings(suspect=suspect, certain=certain)
+                    window = WindowSettings(
+                        suspect=suspect, certain=certain, classes=loaded.manifest.window.classes
+                    )
                     manifest = loaded.manifest.model_copy(update={"window": window})
                     bundle, name = (
                         replace(loaded, manifest=manifest),
@@ -55,7 +57,8 @@ def held_out(
                     )
                     for part, mutate in ((own[:MUTATED_FILES], True), (own[MUTATED_FILES:], False)):
                         if part:
-                            yield outcomes(part, bundle, OURS, mutate, seed).assign(detector=name)
+                            found = outcomes(captures(part), bundle, OURS, mutate, seed)
+                            yield found.assign(detector=name)
 
 
 @click.command(help=__doc__)

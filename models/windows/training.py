@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from rich.progress import Progress
 
-from detector.bundle import CLASSES, Bundle
+from detector.bundle import BENIGN, CONTEXT_SHAPE, HEAVY, WINDOW_CLASSES, Bundle
 from detector.engine.windows import LEVELS
 from detector.errors import InputError
 from detector.packets import Rows, join
@@ -17,8 +17,10 @@ from models.windows.examples import capture_examples, read_pieces, scene_example
 
 BATCH = 256
 WIDTH = 48
-BENIGN_WEIGHT = 3.0
-"""A wrong block costs more than a missed attack; where the two look alike, benign wins."""
+BENIGN_WEIGHT, HEAVY_WEIGHT = 2.0, 3.0
+"""Against 1 for an attack: a wrong block costs most, and a quiet incident least."""
+AVERAGED_SHARE = 0.1
+"""The final weights are a moving average over about this share of the steps."""
 CAPTURED_SHARE = 0.3
 """Of each batch, however few or many windows the captures give beside the scenes."""
 SCENE = "scene: "
@@ -58,7 +60,7 @@ def train_window_network(
     model, tunes = build(network, seed), start_from is not None and network == "compact"
     if start_from and tunes:
         try:
-            model.set_weights(read_weights(start_from.path, "window"))
+            restore(model, read_weights(start_from.path, "window"))
         except ValueError as error:
             raise InputError(
                 f"{start_from.path}: its window network cannot be fine-tuned"
@@ -68,6 +70,25 @@ def train_window_network(
         examples, sources = gather(rows, plan, Bundle.load(out), seed, progress)
         fit(model, examples, sources, plan, seed, progress)
     write_window(out, model, weights=network == "compact")
+
+
+def restore(model: Any, stored: Sequence[Any]) -> None:
+    """Set the weights. A version 1 network lacks the context and `heavy`, which start at zero."""
+    added = {(0,), (0, 0), (CONTEXT_SHAPE[1], 0), (1,), (0, 1)}
+    grown = []
+    for fresh, old in zip(model.get_weights(), stored, strict=True):
+        missing = tuple(new - had for new, had in zip(fresh.shape, old.shape, strict=True))
+        if missing not in added:
+            raise ValueError(f"weights of shape {old.shape} do not fit {fresh.shape}")
+        grown.append(np.pad(old, [(0, count) for count in missing]))
+    model.set_weights(grown)
+
+
+def weights_of(labels: Rows) -> Rows:
+    """How much each example counts."""
+    weights = np.ones(len(WINDOW_CLASSES), np.float32)
+    weights[[BENIGN, HEAVY]] = BENIGN_WEIGHT, HEAVY_WEIGHT
+    return weights.take(labels)
 
 
 def gather(
@@ -98,8 +119,10 @@ def build(network: str, seed: int, width: int = WIDTH) -> Any:
 
     keras.utils.set_random_seed(seed)
     if network == "compact":
-        return compact_cnn_lstm(len(CLASSES), levels=LEVELS, blame=True, width=width)
-    return backbone_on_windows(network, len(CLASSES))
+        return compact_cnn_lstm(
+            len(WINDOW_CLASSES), levels=LEVELS, blame=True, context=True, width=width
+        )
+    return backbone_on_windows(network, len(WINDOW_CLASSES))
 
 
 def fit(
@@ -110,20 +133,25 @@ def fit(
 
     rate, warmup = plan.learning_rate, 1 + plan.steps // 25
     schedule = keras.optimizers.schedules.CosineDecay(
-        rate / 20, max(1, plan.steps - warmup), 0.01, warmup_target=rate, warmup_steps=warmup
+        rate / 20, max(1, plan.steps - warmup), 0.05, warmup_target=rate, warmup_steps=warmup
     )
-    optimizer = keras.optimizers.AdamW(schedule, weight_decay=0.02, global_clipnorm=1.0)
+    optimizer = keras.optimizers.AdamW(
+        schedule,
+        weight_decay=0.02,
+        global_clipnorm=1.0,
+        use_ema=True,
+        ema_momentum=max(0, 1 - 1 / (AVERAGED_SHARE * plan.steps)),
+    )
     optimizer.build(model.trainable_variables)
 
-    def step(images: Any, labels: Any, blamed: Any) -> None:
+    def step(images: Any, context: Any, labels: Any, blamed: Any, weights: Any) -> None:
+        inputs = [tf.cast(each, "float32") / 255 for each in (images, context)]
         with tf.GradientTape() as tape:
-            classes, *blame = tf.nest.flatten(
-                model(tf.cast(images, "float32") / 255, training=True)
-            )
-            is_attack = tf.cast(labels > 0, "float32")
-            losses = keras.losses.sparse_categorical_crossentropy(labels, classes)
-            losses *= is_attack + (1 - is_attack) * BENIGN_WEIGHT
-            for records in blame:  # only ever read in a window that is an attack
+            outputs = model(inputs if model.inputs[1:] else inputs[0], training=True)
+            classes, *blame = tf.nest.flatten(outputs)
+            is_attack = tf.cast(labels != BENIGN, "float32")
+            losses = weights * keras.losses.sparse_categorical_crossentropy(labels, classes)
+            for records in blame:  # only ever read in a window that is not benign
                 losses += is_attack * keras.losses.binary_crossentropy(blamed, records)
             loss = tf.reduce_mean(losses)
         optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
@@ -139,6 +167,6 @@ def fit(
     batches = rng.choice(len(examples), (plan.steps, BATCH), p=chances / chances.sum())
     for chosen in progress.track(batches, description="Window network"):
         batch = examples.take(chosen)
-        compiled(
-            batch["image"], batch["label"].astype(np.int32), batch["blamed"].astype(np.float32)
-        )
+        labels, blamed = batch["label"].astype(np.int32), batch["blamed"].astype(np.float32)
+        compiled(batch["image"], batch["context"], labels, blamed, weights_of(labels))
+    optimizer.finalize_variable_values(model.trainable_variables)

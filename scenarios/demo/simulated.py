@@ -16,7 +16,7 @@ from scenarios.traffic.frames import set_address
 from scenarios.traffic.recipe import Endpoint, local
 from topologies import addresses
 
-DPID = 1
+DPID, UNREACHABLE = 1, 3
 REPORT = len(MODBUS_WRITE.message)
 EXCHANGE = [  # whether the sensor sends it, its flags, its payload
     (True, p.SYN, 0),
@@ -35,11 +35,13 @@ def simulate() -> Outcome:
     ends = {name: local(topology.nodeInfo(name)["number"]) for name in topology.hosts()}
     sensors = [end for name, end in ends.items() if name.startswith("sensor")]
     reports = np.concatenate([_reports(sensor, ends["server"]) for sensor in sensors])
-    parts = [reports]
+    parts, refusals = [], []
     for name, (start, shape) in FLOODS.items():
         parts.append(shape.packets(ends[name], ends["server"]))
         parts[-1]["time"] += start
-    packets = np.concatenate(parts)
+        if shape.kind == "udp":
+            refusals.append(_refusals(parts[-1]))
+    packets = np.concatenate([reports, *refusals, *parts])
     packets["dpid"], packets["port"] = DPID, packets["src_mac"] - addresses.mac(0)
 
     simulation = Simulation(Bundle.load())
@@ -49,13 +51,14 @@ def simulate() -> Outcome:
     passed[order] = simulation.feed(packets[order])
     simulation.finish()
 
-    times, attack = packets["time"], np.arange(len(packets)) >= len(reports)
+    times, place = packets["time"], np.arange(len(packets))
+    benign, attack = place < len(reports), place >= len(packets) - sum(map(len, parts))
     attackers_ports = set(packets["port"][attack].tolist())
-    complete = np.asarray(passed[~attack].reshape(-1, len(EXCHANGE)).all(axis=1))
+    complete = np.asarray(passed[benign].reshape(-1, len(EXCHANGE)).all(axis=1))
     return Outcome(
         SECONDS,
         attack=Passage(np.sort(times[attack]), times[attack & passed]),
-        benign=Passage(times[~attack], times[~attack & passed]),
+        benign=Passage(times[benign], times[benign & passed]),
         rules=[
             SeenRule(
                 switch="simulated",
@@ -76,6 +79,19 @@ def simulate() -> Outcome:
             for number, incident in enumerate(simulation.incidents, 1)
         ],
     )
+
+
+def _refusals(datagrams: Packets) -> Packets:
+    """The ICMP errors with which a host answers datagrams at a closed port, one a second."""
+    datagrams = datagrams[np.unique(datagrams["time"].astype(int), return_index=True)[1]]
+    rows = p.blank(len(datagrams))
+    for field in ("hi", "lo", "mac"):
+        rows[f"src_{field}"], rows[f"dst_{field}"] = (
+            datagrams[f"{e}_{field}"] for e in ("dst", "src")
+        )
+    rows["time"], rows["ethertype"], rows["protocol"] = datagrams["time"] + 1e-4, p.IPV4, p.ICMP
+    rows["flags"], rows["header"], rows["size"] = UNREACHABLE, 28, 576
+    return rows
 
 
 def _reports(sensor: Endpoint, server: Endpoint) -> Packets:

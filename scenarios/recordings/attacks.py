@@ -1,4 +1,4 @@
-"""The attacks that are recorded. Where one resembles harmless traffic, its rate sets it apart."""
+"""The attacks that are recorded. Training decides from its traffic whether one is hostile."""
 
 from dataclasses import replace
 

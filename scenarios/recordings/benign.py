@@ -1,11 +1,11 @@
-"""The harmless look-alikes that are recorded."""
+"""The harmless look-alikes that are recorded: benign, or honest and heavy."""
 
 from scenarios.recordings.take import BULK_PACKETS, Jobs, Take, script
 from scenarios.traffic import clients, crowds, everyday, services
 from scenarios.traffic.recipe import at, local, remote
 from topologies.lab.isolation import Job
 
-FASTEST_POLL = 200  # requests a second on one flow
+FASTEST_POLL, FASTEST_PING = 200, 80  # requests a second on one flow
 
 
 @script("benign", 1, devices=47, packets=BULK_PACKETS, ipv6=False)
@@ -21,11 +21,11 @@ def iperf_tcp(take: Take) -> Jobs:
     return [everyday.iperf(take.source, target, seconds=3, streams=streams, reverse=reverse)]
 
 
-@script("benign", 6, packets=BULK_PACKETS)
+@script("heavy", 6, packets=BULK_PACKETS)
 def iperf_udp(take: Take) -> Jobs:
     host, target = take.server()
     services.iperf_server(host, target)
-    rate, reverse = take.in_turn(20, take.whole(2, 60)), take.pick(False, False, True)
+    rate, reverse = take.in_turn(20, take.whole(12, 100)), take.pick(False, False, True)
     return [everyday.iperf(take.source, target, seconds=6, udp_megabits_s=rate, reverse=reverse)]
 
 
@@ -47,7 +47,7 @@ def ping_polling(take: Take) -> Jobs:
     host, target = take.server()
     if take.index % 4 == 3:
         services.hide(host)
-    rate, payload = take.in_turn(FASTEST_POLL, take.between(5, 150), 100), take.pick(56, 56, 1400)
+    rate, payload = take.in_turn(FASTEST_PING, take.between(5, 50), 50), take.pick(56, 56, 1400)
     return [everyday.ping(take.source, target, rate=rate, seconds=8, payload=payload)]
 
 
@@ -74,9 +74,11 @@ def modbus_polling(take: Take) -> Jobs:
 
 @script("benign", 8, devices=4, packets=BULK_PACKETS)
 def camera_upload(take: Take) -> Jobs:
-    host, target = take.server()
+    """Over UDP only to a local recorder, since a distant one would have to answer."""
+    udp, recorder = take.in_turn(False, True), take.lab["server"]
+    host, target = (recorder, at(recorder, take.version)) if udp else take.server()
     services.device_server(host)
-    rate, udp = take.between(1, 10), take.in_turn(False, True)
+    rate = take.between(0.5, 2) if udp else take.between(1, 6)
     return [
         everyday.stream_video(camera, target, megabits_s=rate, seconds=8, udp=udp)
         for camera in take.lab.named("device")[: take.pick(1, 2, 4)]

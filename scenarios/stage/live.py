@@ -116,11 +116,20 @@ class Stage:
                 replace(rule, on_attackers_port=self._port(rule.switch, rule.port) in ports)
                 for rule in self._rules
             ],
-            requests=[Attempt(each.time - self._began, each.answered) for each in sorted(requests)],
+            requests=[each._replace(time=each.time - self._began) for each in sorted(requests)],
             incidents=self.incidents(),
             drift=drift,
             marks=self._marks,
+            stopped_by_host=self._stopped(packets[attack & entered], packets[attack & arrived]),
         )
+
+    def _stopped(self, sent: Packets, delivered: Packets) -> dict[str, float]:
+        shares = {}
+        for host in self.lab.hosts:
+            mac = addresses.mac(host.number)
+            if count := int((sent["src_mac"] == mac).sum()):
+                shares[host.name] = round(1 - int((delivered["src_mac"] == mac).sum()) / count, 4)
+        return shares
 
     def incidents(self) -> list[dict[str, object]]:
         os.environ[STATE_VARIABLE] = str(self.lab.manager.state)

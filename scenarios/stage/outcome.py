@@ -45,6 +45,7 @@ class Outcome:
     incidents: list[dict[str, object]] = field(default_factory=list)
     drift: Drift | None = None
     marks: list[float] = field(default_factory=list)  # the moments that the script marked
+    stopped_by_host: dict[str, float] = field(default_factory=dict)  # of each attacker's packets
 
     @property
     def stopped(self) -> float | None:

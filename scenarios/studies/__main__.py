@@ -5,7 +5,7 @@ from types import ModuleType
 import click
 import numpy as np
 
-from scenarios.studies import evasions, newcomers, outages, wrong_verdicts
+from scenarios.studies import evasions, floods, newcomers, outages, twins, wrong_verdicts
 from scenarios.studies.soak import soak
 from scenarios.traffic.frames import load_kernels
 from topologies.lab.isolation import obstacle
@@ -32,7 +32,7 @@ def _add_group(module: ModuleType) -> None:
             click.echo(f"{name}: {module.STUDIES[name]()}")
 
 
-for group in (evasions, newcomers, outages, wrong_verdicts):
+for group in (evasions, floods, newcomers, outages, twins, wrong_verdicts):
     _add_group(group)
 
 

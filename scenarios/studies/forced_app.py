@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from controller import app
-from detector.bundle import CLASSES, DOS
+from detector.bundle import DOS, WINDOW_CLASSES
 from detector.verdicts import Snapshots, Verdicts
 
 
@@ -18,7 +18,7 @@ class Forced(app.Floodwall):
 
         def wrongly(snapshots: Snapshots, verdicts: Verdicts, now: float) -> None:
             if Path("forced").exists():
-                verdicts.windows["classes"] = np.eye(len(CLASSES))[DOS]
+                verdicts.windows["classes"] = np.eye(len(WINDOW_CLASSES))[DOS]
                 verdicts.windows["records"] = 1
             conclude(snapshots, verdicts, now)
 

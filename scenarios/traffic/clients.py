@@ -45,6 +45,7 @@ DNS_QUERY = Request(
 class Attempt(NamedTuple):
     time: float  # epoch seconds
     answered: bool
+    delay_s: float = 0.0
 
 
 def answered(attempts: Sequence[Attempt]) -> float:
@@ -82,7 +83,7 @@ def ask(
             with contextlib.suppress(OSError):
                 connection = connection or _connect(owners[index], target, request, timeout_s)
                 success = _exchange(connection, request.message)
-            attempts.append(Attempt(began, success))
+            attempts.append(Attempt(began, success, time.time() - began))
             if connection and (reconnect or not success):
                 connection.close()
                 connection = None

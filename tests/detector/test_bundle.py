@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
-from detector.bundle import BATCH, SHIPPED, Bundle
+from detector.bundle import BATCH, CONTEXT_SHAPE, SHIPPED, WINDOW_CLASSES, WINDOW_SHAPE, Bundle
 from detector.errors import InputError
 from detector.flow_image import flow_images
 from detector.mutations import mutate_heads
@@ -46,7 +46,8 @@ def test_verdicts_do_not_depend_on_the_batch():
         bundle.judge_flows(pair)["mutated_score"], abs=1e-4
     )
     assert len(bundle.judge_flows(pair[:0])) == 0
-    assert len(bundle.judge_windows(np.zeros((0, 16, 16, 3), np.uint8))) == 0
+    no_windows = (np.zeros((0, *shape), np.uint8) for shape in (WINDOW_SHAPE, CONTEXT_SHAPE))
+    assert len(bundle.judge_windows(*no_windows)) == 0
 
 
 def test_without_an_unknown_output_a_flow_is_unknown_if_denoising_does_not_help(folder):
@@ -66,7 +67,7 @@ def test_without_an_unknown_output_a_flow_is_unknown_if_denoising_does_not_help(
     [
         (lambda f: (f / "manifest.json").unlink(), "is not a bundle"),
         (lambda f: (f / "manifest.json").write_text("{"), "Invalid JSON"),
-        (lambda f: edit_manifest(f, version=2, added=1), "version 2 is newer"),
+        (lambda f: edit_manifest(f, version=3, added=1), "version 3 is newer"),
         (lambda f: edit_manifest(f, window={"suspect": 7}), "window.suspect"),
         (lambda f: edit_manifest(f, devices=["one"]), "output device has shape"),
         (lambda f: (f / "denoiser.onnx").write_bytes(b"junk"), "denoiser.onnx"),
@@ -79,6 +80,15 @@ def test_a_bad_bundle_is_refused_in_one_line(folder, damage, message):
     with pytest.raises(InputError, match=message) as refusal:
         Bundle.load(folder).check()
     assert "\n" not in str(refusal.value)
+
+
+def test_the_shipped_window_network_names_every_class_and_reads_the_context():
+    bundle = Bundle.load()
+    assert (bundle.manifest.version, bundle.manifest.window.classes) == (2, WINDOW_CLASSES)
+    context = np.zeros((2, *CONTEXT_SHAPE), np.uint8)
+    context[1] = 255
+    without, given = bundle.judge_windows(np.zeros((2, *WINDOW_SHAPE), np.uint8), context)
+    assert (without["classes"] != given["classes"]).any()
 
 
 def test_the_shipped_bundle_is_under_10_mb():

@@ -45,6 +45,16 @@ def test_only_the_right_acknowledgement_proves_an_address(ack, proven):
     assert engine.recent_records()["proven"].tolist() == [proven]
 
 
+def test_an_answer_to_one_ping_is_no_consent_to_a_flood_of_them():
+    s = scene()
+    pings = s.flows(ICMP, BOT, SERVER, times(0, 1, 200))
+    s.send(pings, 56, 8)
+    s.reply(pings[:1], 56, 0)
+    engine = Engine(Capacity(flows=1000))
+    engine.feed(s.packets())
+    assert engine.recent_records()["stage"][[0, -1]].tolist() == [at.ANSWERED, at.UNANSWERED]
+
+
 def test_a_packet_forged_into_a_connection_is_not_its_owners():
     s = scene()
     flows = s.connect(s.flows(TCP, SENSOR, SERVER, 0))

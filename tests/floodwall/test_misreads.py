@@ -107,5 +107,5 @@ def test_a_flood_after_a_step_is_reported_on_the_captures_clock(tmp_path, step_s
     assert stepped["incidents"][0]["detected_at"] == pytest.approx(detected_at, abs=1e-4)
 
 
-def test_an_honest_stream_whose_clock_steps_back_gets_no_incident(data):
-    assert scanned(data / "cases/honest/clock-back.pcap.gz")["incidents"] == []
+def test_an_honest_stream_whose_clock_steps_back_gets_no_rule(data):
+    assert scanned(data / "cases/honest/clock-back.pcap.gz")["stopped_packets"] == 0

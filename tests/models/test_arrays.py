@@ -31,7 +31,9 @@ def test_the_manuals_foreign_model_is_exported_trained_and_evaluated(data, tmp_p
 
     exec(re.search(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1], {})
     train = arrays["window_splits"] == "train"
-    verdicts = Bundle.load("mine").judge_windows(arrays["window_images"][train])
+    verdicts = Bundle.load("mine").judge_windows(
+        arrays["window_images"][train], arrays["window_context"][train]
+    )
     assert np.mean(verdicts["classes"].argmax(axis=1) == arrays["window_classes"][train]) > 0.95
     assert (verdicts["records"] == 1).all()
     evaluated = CliRunner().invoke(

@@ -14,7 +14,7 @@ from detector.packets import UDP
 from floodwall.main import main
 from models.evaluation.baselines import LastSecond, each_new_flow, each_packet
 from models.evaluation.outcome import measure
-from models.evaluation.run import OURS, outcomes
+from models.evaluation.run import OURS, captures, outcomes
 from models.evaluation.summary import totals
 from models.labels import read_labels
 from models.synthetic.scene import SERVER
@@ -63,8 +63,17 @@ def test_thresholds_count_the_last_second_of_each_destination():
 
 
 def test_no_false_rule_in_ten_days_bounds_the_rate_by_the_rule_of_three(labels):
-    found = outcomes(read_labels(labels)[:1], Bundle.load(), OURS, False, 0).assign(hours=240)
-    assert totals(found)["False rules a device-day, 95% bound"] == pytest.approx(0.3, abs=1e-3)
+    found = outcomes(captures(read_labels(labels)[:1]), Bundle.load(), OURS, False, 0)
+    bound = totals(found.assign(hours=240))["False rules a device-day, 95% bound"]
+    assert bound == pytest.approx(0.3, abs=1e-3)
+
+
+def test_honest_scenes_are_counted_apart_from_captures(labels, tmp_path):
+    floodwall("evaluate", labels, "--no-baselines", "--scenes", 5, "--out", tmp_path / "out")
+    figures = pd.read_csv(tmp_path / "out/totals.csv", index_col="Figure").Floodwall
+    assert figures["Honest scenes with a rule"].endswith(" of 5")
+    assert figures["Benign files with a rule"] == "0 of 1"
+    assert figures["Hostile floods and scans with a rule"] == "1 of 1"
 
 
 def test_evaluate_reports_the_test_split_for_every_detector(labels, tmp_path):

@@ -78,6 +78,7 @@ def test_a_bundle_gives_the_same_verdicts():
         "flows": bundle.judge_flows(greys * np.ones((3, 4, 4, 3), np.float32)),
         "windows": bundle.judge_windows((greys * 255 * np.ones((3, 16, 16, 3))).astype(np.uint8)),
     }
+    then["windows"]["classes"] = [[*row, 0] for row in then["windows"]["classes"]]  # never heavy
     for kind, fields in then.items():
         for name, values in fields.items():
             assert now[kind][name].astype(float) == pytest.approx(np.array(values), abs=1e-4)

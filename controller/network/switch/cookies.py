@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import Any
 
 SIGNATURE = 0xF1D
-LABELS = ("", "dos", "ddos", "scan", "theft", "mutated", "unknown", "manual")
+LABELS = ("", "dos", "ddos", "scan", "theft", "mutated", "unknown", "manual", "heavy")
 DIVERTS = 1 << 47
 KIND_MASK = 0xFFFF << 48
 

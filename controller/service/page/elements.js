@@ -3,7 +3,7 @@
 // page as text nodes, so nothing from the network can become markup.
 
 const TONES = {
-  dos: "red", ddos: "red", theft: "violet", scan: "amber", mutated: "blue", manual: "blue",
+  dos: "red", ddos: "red", theft: "violet", scan: "amber", mutated: "blue", manual: "blue", heavy: "blue",
   drop: "red", limit: "amber", installed: "green", failed: "red", enforce: "green", observe: "amber",
 };
 

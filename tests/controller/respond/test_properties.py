@@ -11,8 +11,20 @@ from controller.respond import scopes
 from controller.respond.settings import PolicySettings
 from controller.rules import Abilities, Divert, Flags, Limit, Scope
 from detector.packets import ACK, ICMP, IPV4, IPV6, SYN, TCP, UDP, blank, to_address
-from models.synthetic.scene import SERVER, START
-from tests.traffic import BOT, BOT_IP, BROKER, DOS, EDGE, SENSOR, SENSOR_IP, Run, scene, times
+from models.synthetic.scene import START
+from tests.traffic import (
+    BOT,
+    BOT_IP,
+    BROKER,
+    DISTANT,
+    DOS,
+    EDGE,
+    SENSOR,
+    SENSOR_IP,
+    Run,
+    scene,
+    times,
+)
 
 SECONDS, FRIEND = 3, SENSOR + 1
 ATTACK = st.fixed_dictionaries(
@@ -20,16 +32,16 @@ ATTACK = st.fixed_dictionaries(
         "protocol": st.sampled_from([TCP, UDP, ICMP]),
         "forged": st.booleans(),
         "dport": st.sampled_from([BROKER, 67, None]),
-        "rate": st.sampled_from([1000, 3000]),
+        "rate": st.sampled_from([1500, 3000]),
     }
 )
 ENTRY = st.sampled_from(
     [
         {"source": "10.1.0.3"},
         {"source": "10.1.0.3", "service": BROKER},
-        {"source": "10.1.0.2/31", "destination": "10.2.0.0/16"},
+        {"source": "10.1.0.2/31", "destination": "198.20.0.0/16"},
         {"source": str(BOT_IP), "labels": ["scan"]},
-        {"destination": "10.2.0.0/24", "service": 22},
+        {"destination": "198.20.0.0/24", "service": 22},
         {"source": "fd00::/64"},
     ]
 )
@@ -42,7 +54,7 @@ def play(attacks):
     """Each attack has a victim of its own, which a sensor talks to and a friend calls on."""
     s = scene()
     for number, attack in enumerate(attacks):
-        victim, protocol = SERVER + number, attack["protocol"]
+        victim, protocol = DISTANT + number, attack["protocol"]
         talk = s.connect(s.flows(protocol, SENSOR, victim, 0, 4000, BROKER))
         s.ask(s.repeat(talk, 10 * SECONDS, 10), 40, 40)
         s.send(
@@ -74,7 +86,7 @@ def test_the_attack_stops_the_spared_pass_and_the_report_is_true(
     def before(defence):
         defence.surveyed(0, abilities)
         if manual and abilities.meters:
-            defence.impose(Scope(EDGE, dst=to_address(0, SERVER)), manual, "a test", START - 1)
+            defence.impose(Scope(EDGE, dst=to_address(0, DISTANT)), manual, "a test", START - 1)
         defence.listeners.append(lambda each: entries.extend(each.rules + each.passes))
 
     entries, policy = [], PolicySettings(allow=allow, caps=caps)
@@ -82,10 +94,11 @@ def test_the_attack_stops_the_spared_pass_and_the_report_is_true(
     packets, detected = run.packets, [each for each in run.incidents if each.label != "manual"]
 
     for number in range(len(attacks)):
-        victim = to_address(0, SERVER + number)
-        incident = [each for each in detected if each.scope.dst == victim][-1]
+        victim = to_address(0, DISTANT + number)
+        hostile = (each for each in detected if each.label != "heavy")
+        incident = [each for each in hostile if victim in ip_network(each.scope.dst)][-1]
         later = (packets["tag"] > 0) & (packets["time"] > incident.detected_at + 0.01)
-        later &= (packets["dst_lo"] == SERVER + number) & (packets["dport"] != 22)
+        later &= (packets["dst_lo"] == DISTANT + number) & (packets["dport"] != 22)
         if incident.action == "alert":
             assert "cap on rules" in incident.reason and caps["rules"] <= 8
             assert run.passed[later].all()

@@ -58,7 +58,7 @@ def test_busy_peers_do_not_make_a_slow_floods_limit_lapse():
 
     def by_majority(due, engine):
         verdicts = oracle()(due, engine)
-        verdicts.windows["classes"][verdicts.windows["records"].mean(1) < 0.3] = [1, 0, 0, 0]
+        verdicts.windows["classes"][verdicts.windows["records"].mean(1) < 0.3] = np.eye(5)[0]
         return verdicts
 
     assert len(Run(s, judge=by_majority).incidents) == 1

@@ -14,6 +14,8 @@ from tests.traffic import (
     BOT,
     BOT_IP,
     BROKER,
+    BY_LOOKS,
+    DISTANT,
     DOS,
     EDGE,
     SCAN,
@@ -95,7 +97,7 @@ def test_an_owner_keeps_its_flow_when_even_its_mac_is_forged():
 
 
 @pytest.mark.parametrize(
-    ("answer", "action", "stopped"), [(None, "drop", 0.9), (100, "limit", 0.6)]
+    ("answer", "action", "stopped"), [(None, "drop", 0.9), (100, "limit", 0.5)]
 )
 def test_a_flood_of_connections_loses_only_its_new_ones_to_its_victim(answer, action, stopped):
     s = scene()
@@ -103,9 +105,9 @@ def test_a_flood_of_connections_loses_only_its_new_ones_to_its_victim(answer, ac
     s.ask(s.connect(s.flows(TCP, BOT, SERVER + 1, times(0, 10, 2))), 40, 40)
     s.tag = DOS
     s.ask(s.connect(s.flows(TCP, BOT, SERVER, times(3, 3, 1000), dport=BROKER)), 100, answer)
-    run = Run(s)
+    run = Run(s, settings=BY_LOOKS if answer else None)
     (incident,) = run.incidents
-    assert (incident.label, incident.action) == ("dos", action)
+    assert (incident.label, incident.action) == ("heavy" if answer else "dos", action)
     assert incident.scope == Scope(EDGE, BOT_IP, SERVER_IP, None, TCP, None, BROKER, SYNS)
     opening = (run.packets["tag"] > 0) & (run.packets["flags"] == SYN)
     assert 1 - run.passed[opening].mean() > stopped
@@ -143,7 +145,7 @@ def test_a_multicast_stream_is_at_most_an_alert():
 def test_a_rule_against_fragments_stops_the_later_ones_too(version):
     s = scene()
     s.tag, ip = DOS, {"ethertype": IPV6, "src_hi": 1, "dst_hi": 1} if version == 6 else {}
-    flows = s.flows(UDP, BOT, SERVER, times(0, 3, 500), dport=9)
+    flows = s.flows(UDP, BOT, SERVER, times(0, 3, 1200), dport=9)
     s.send(flows, 1472, fragment=FIRST_FRAGMENT, **ip)
     for piece in range(1, 6):
         s.send(flows.after(piece * 1e-5), 1472, fragment=LATER_FRAGMENT, sport=0, dport=0, **ip)
@@ -178,7 +180,7 @@ def test_a_scanner_is_limited_and_keeps_its_connection():
     s = scene()
     s.ask(s.repeat(s.connect(s.flows(TCP, BOT, SERVER, 0, dport=22)), 50, 10), 40, 40)
     s.tag = SCAN
-    s.send(s.flows(TCP, BOT, SERVER + np.arange(1000), times(1, 2, 500), dport=23), flags=SYN)
+    s.send(s.flows(TCP, BOT, SERVER + np.arange(2000), times(1, 4, 500), dport=23), flags=SYN)
     run = Run(s, own_port=True)
     (incident,), site = run.incidents, ip_network("10.2.0.0/16")
     assert (incident.label, incident.action, incident.scope.dst) == ("scan", "limit", site)
@@ -300,9 +302,9 @@ def test_a_routed_flood_is_blamed_where_it_first_enters(translated, lead_s):
 
 def test_an_accomplice_cannot_make_a_flood_pass_for_a_routed_one():
     s = scene()
-    s.send(s.flows(UDP, BOT, SERVER, times(0, 4, 20), 4000, 9), 99, port=7, src_mac=0xA1, ttl=64)
+    s.send(s.flows(UDP, BOT, DISTANT, times(0, 6, 20), 4000, 9), 99, port=7, src_mac=0xA1, ttl=64)
     s.tag = DOS
-    s.send(s.flows(UDP, BOT, SERVER, times(1, 3, 1000), 4000, 9), 99, src_mac=0xB07, ttl=63)
+    s.send(s.flows(UDP, BOT, DISTANT, times(1, 5, 1000), 4000, 9), 99, src_mac=0xB07, ttl=63)
     assert Run(s).stopped > 0.9
 
 

@@ -3,9 +3,22 @@
 import numpy as np
 import pytest
 
-from detector.packets import SYN, TCP, UDP
+from detector.packets import ACK, PSH, SYN, TCP, UDP
 from models.synthetic.scene import SERVER, START
-from tests.traffic import BOT, BROKER, DOS, SCAN, SENSOR, Run, oracle, scene, syn_flood, times
+from tests.traffic import (
+    BOT,
+    BROKER,
+    BY_LOOKS,
+    DISTANT,
+    DOS,
+    SCAN,
+    SENSOR,
+    Run,
+    oracle,
+    scene,
+    syn_flood,
+    times,
+)
 
 
 def last_loss(run):
@@ -14,16 +27,16 @@ def last_loss(run):
 
 def always(due, engine):
     verdicts = oracle()(due, engine)
-    verdicts.windows["classes"], verdicts.windows["records"] = np.eye(4)[DOS], 1
+    verdicts.windows["classes"], verdicts.windows["records"] = np.eye(5)[DOS], 1
     return verdicts
 
 
 def test_a_rule_is_lifted_when_its_samples_are_answered():
     s = scene()
     s.tag = DOS
-    s.send(s.flows(UDP, BOT, SERVER, times(0, 5, 100), dport=53), 30)
+    s.send(s.flows(UDP, BOT, DISTANT, times(0, 5, 100), dport=53), 30)
     s.tag = 0
-    s.ask(s.flows(UDP, BOT, SERVER, times(5, 10, 100), dport=53), 30, 90)
+    s.ask(s.flows(UDP, BOT, DISTANT, times(5, 10, 100), dport=53), 30, 90)
     run = Run(s, own_port=True)
     assert 5 < last_loss(run) < 7
     assert [each.lifted for each in run.incidents] == ["its traffic works"]
@@ -41,12 +54,23 @@ def test_a_rule_is_lifted_when_its_target_stops_refusing():
 
 def test_a_rule_is_lifted_when_what_it_diverts_is_judged_benign():
     s = scene()
-    s.send(s.flows(UDP, BOT, SERVER, times(0, 15, 500), 4000, 5004), 1200)
+    s.send(s.flows(UDP, BOT, DISTANT, times(0, 15, 500), 4000, 5004), 1200)
 
     def for_a_while(due, engine):
         return (always if (due.windows["time"] < START + 5).all() else oracle())(due, engine)
 
     assert 5 < last_loss(Run(s, own_port=True, judge=for_a_while)) < 7.5
+
+
+def test_a_rare_acknowledgement_lifts_no_rule():
+    s = scene()
+    s.tag = DOS
+    segments = s.repeat(s.connect(s.flows(TCP, BOT, SERVER, 0, dport=BROKER)), 10_000, 2000)
+    s.send(segments, 700, PSH | ACK)
+    s.reply(segments[::1000], 0, ACK)
+    run = Run(s, own_port=True)
+    assert [each.lifted for each in run.incidents] == [None]
+    assert run.stopped > 0.9
 
 
 def test_retries_alone_renew_no_rule():
@@ -71,13 +95,13 @@ def test_clients_that_connect_through_a_flood_do_not_lift_its_rule():
     assert run.stopped > 0.9
 
 
-@pytest.mark.parametrize(("seconds", "longest_s"), [(5, 2.5), (100, 30.5)])
+@pytest.mark.parametrize(("seconds", "longest_s"), [(7, 2.5), (100, 30.5)])
 def test_a_limit_on_traffic_that_works_is_short_until_it_has_been_earned_for_long(
     seconds, longest_s
 ):
     s = scene()
     s.ask(s.flows(UDP, BOT, SERVER, times(0, seconds, 1000), 4000, 5683), 30, 30)
-    run = Run(s, judge=always)
+    run = Run(s, settings=BY_LOOKS, judge=always)
     lost = run.packets["time"][~run.passed]
     leases = np.split(lost, np.flatnonzero(np.diff(lost) > 0.2) + 1)
     assert longest_s - 1 < max(map(np.ptp, leases)) < longest_s
@@ -104,6 +128,6 @@ def test_a_second_outage_is_over_as_soon_as_the_first():
     for start, seconds, up in ((0, 20, False), (20, 2, True), (22, 3, False), (25, 10, True)):
         s.tag = 0 if up else DOS
         s.ask(
-            s.flows(UDP, BOT, SERVER, times(start, seconds, 100), dport=53), 30, 90 if up else None
+            s.flows(UDP, BOT, DISTANT, times(start, seconds, 100), dport=53), 30, 90 if up else None
         )
     assert 25 < last_loss(Run(s, own_port=True)) < 27

@@ -64,4 +64,4 @@ def test_a_backbone_exports_to_a_bundle_that_judges_as_it_does(name, tmp_path):
     images = np.random.default_rng(0).integers(256, size=(8, 16, 16, 3), dtype=np.uint8)
     write_window(tmp_path / "bundle", model, weights=False)
     served = Bundle.load(tmp_path / "bundle").judge_windows(images)
-    assert served["classes"] == pytest.approx(np.asarray(model(images / 255)), abs=1e-3)
+    assert served["classes"][:, :4] == pytest.approx(np.asarray(model(images / 255)), abs=1e-3)

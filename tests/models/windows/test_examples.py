@@ -4,15 +4,18 @@ import sys
 import numpy as np
 import pytest
 
-from detector.bundle import Bundle
-from detector.packets import is_ip
-from models.synthetic import attacks, benign
-from models.synthetic.scene import Scene
+from detector.bundle import BENIGN, HEAVY, Bundle
+from detector.packets import TCP, is_ip
+from models.synthetic import attacks, benign, heavy
+from models.synthetic.numbering import numbered
+from models.synthetic.scene import SERVER, Scene, Way
 from models.windows.examples import scene_examples, snapshots_of
-from tests.traffic import DOS, scene, sensor_reports, syn_flood
+from tests.traffic import BOT, DOS, scene, sensor_reports, syn_flood, times
 
 
-@pytest.mark.parametrize("play", [*benign.SCENES, *attacks.SCENES], ids=lambda play: play.__name__)
+@pytest.mark.parametrize(
+    "play", [*benign.SCENES, *heavy.SCENES, *attacks.SCENES], ids=lambda play: play.__name__
+)
 def test_a_scene_makes_valid_packets_and_tags_only_attacks(play):
     for seed in range(15):
         made = Scene(np.random.default_rng(seed))
@@ -20,7 +23,26 @@ def test_a_scene_makes_valid_packets_and_tags_only_attacks(play):
         packets = made.packets()
         assert is_ip(packets).sum() > 5
         assert (packets["size"] >= packets["header"]).all()
-        assert packets["tag"].any() == (play in attacks.SCENES)
+        assert np.isin(packets["tag"], (BENIGN, HEAVY)).all() != (play in attacks.SCENES)
+        assert play not in benign.SCENES or not packets["tag"].any()
+
+
+def test_the_context_shows_a_distant_target_and_a_syn_that_is_sent_again():
+    s = scene()
+    s.place(Way.OUTBOUND)
+    s.retry(s.flows(TCP, BOT, SERVER, times(0, 10, 10)), 3)
+    outbound, _, retried = snapshots_of(numbered(s.packets()))[0]["context"][8].T[:3]
+    assert outbound.all() and 0 < np.count_nonzero(retried) < len(retried)
+
+
+def test_numbers_count_the_bytes_of_each_direction():
+    s = scene()
+    s.ask(s.ask(s.connect(s.flows(TCP, BOT, SERVER, 0)), 100, 7), 100, 7)
+    packets = numbered(s.packets())
+    out, back = (packets[packets["port"] == port] for port in (1, 2))
+    assert (out["seq"] - out["seq"][0]).tolist() == [0, 1, 1, 101]
+    assert (back["seq"] - back["seq"][0]).tolist() == [0, 1, 8]
+    assert out["ack"][1] == back["seq"][0] + 1
 
 
 def test_a_mixed_window_blames_only_the_attacks_records():

@@ -9,6 +9,7 @@ from scenarios.replay.casting import cast
 from scenarios.replay.timing import Timing
 from scenarios.replay.traces import read_trace
 from scenarios.stage.live import perform
+from scenarios.studies import floods
 from scenarios.traffic import attacks, clients, services
 from scenarios.traffic.floods import Flood, flood
 from scenarios.traffic.recipe import at
@@ -63,17 +64,25 @@ def test_a_real_flood_is_stopped_beside_a_real_device(data):
     assert all(rule.on_attackers_port for rule in outcome.rules)
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("name", floods.STUDIES)
+def test_the_usual_floods_are_stopped_wherever_they_are_hostile(name):
+    print(stopped := floods.STUDIES[name]())
+    heavy = ("local", "localping") if name == "hping_icmp" else ()  # pings that are answered
+    assert [bot for bot in floods.BOTS if (stopped[bot] >= 0.975) == (bot in heavy)] == [], stopped
+
+
+CLOSED = 9
 ONE_FLOW = {"rate": 2_000, "count": 3_000, "one_flow": True}
 ATTACKS = {
     "syn": lambda bot, victim: attacks.hping(bot, victim, "syn", **ONE_FLOW),
     "udp": lambda bot, victim: attacks.hping(bot, victim, "udp", **ONE_FLOW),
-    "icmp": lambda bot, victim: attacks.hping(bot, victim, "icmp", **ONE_FLOW),
     "turncoat": lambda bot, victim: flood(
-        bot, victim, Flood("udp", 2_000, 3_000, services.COAP, size=60, flows=1, calm=16)
+        bot, victim, Flood("udp", 2_000, 3_000, CLOSED, size=60, flows=1, calm=16)
     ),
     "slowloris": lambda bot, victim: attacks.slow_http(bot, victim, seconds=3),
     "disguised": lambda bot, victim: flood(
-        bot, victim, Flood("udp", 2_000, 3_000, services.COAP, flows=100, mutation=10)
+        bot, victim, Flood("udp", 2_000, 3_000, CLOSED, flows=100, mutation=10)
     ),
 }
 
@@ -118,14 +127,14 @@ def test_forging_an_address_does_not_cost_its_owner_any_traffic():
     forgers = {"camera1": "internet", "camera2": "sensor1", "wifi1": "wifi2"}
 
     def play(stage):
-        lab, floods = stage.lab, []
+        lab, jobs = stage.lab, []
         stage.sensors_report([lab[owner] for owner in forgers.values()], lab["server"], seconds=4)
         stage.pause(1)
         for bot, owner in forgers.items():
             stage.attack(lab[bot], at(lab["server"]))
             shape = replace(FORGED_SYNS, rate=1_000, count=2_500, sources=ip_network(lab[owner].ip))
-            floods.append(flood(lab[bot], at(lab["server"]), replace(shape, seed=lab[bot].number)))
-        stage.wait(*floods)
+            jobs.append(flood(lab[bot], at(lab["server"]), replace(shape, seed=lab[bot].number)))
+        stage.wait(*jobs)
 
     outcome = perform(SmartHome(cameras=2, wireless=2), play)
     assert len({rule.port for rule in outcome.rules}) == len(forgers)

@@ -5,8 +5,6 @@ import pytest
 from scenarios.studies import newcomers, outages, wrong_verdicts
 
 pytestmark = pytest.mark.lab
-MISJUDGED = ("mqtt_gateway", "web_requests")
-"""The shipped network calls these attacks by itself, so their rules come back after the 5 s."""
 
 
 def cases(studies, *quick):
@@ -15,18 +13,19 @@ def cases(studies, *quick):
 
 @pytest.mark.parametrize("name", cases(outages.STUDIES, "resolver", "stream"))
 def test_service_is_whole_soon_after_an_outage(name):
-    assert outages.STUDIES[name]().whole_after_s < 3
+    print(outage := outages.STUDIES[name]())
+    assert outage.whole_after_s < 3
 
 
 @pytest.mark.parametrize("name", cases(wrong_verdicts.STUDIES, "modbus_polling"))
 def test_wrong_verdicts_break_no_exchange_and_leave_no_rule(name):
-    cost = wrong_verdicts.STUDIES[name]()
+    print(cost := wrong_verdicts.STUDIES[name]())
     assert cost.broken == 0
-    assert cost.gone_after_s <= 3 or name in MISJUDGED
+    assert cost.gone_after_s <= 3
 
 
 @pytest.mark.parametrize("name", cases(newcomers.STUDIES, "uplink"))
 def test_new_clients_get_in_through_a_forged_flood(name):
-    admitted = newcomers.STUDIES[name]()
+    print(admitted := newcomers.STUDIES[name]())
     assert admitted.stopped >= 0.975
     assert admitted.connected >= 0.95 or name == "uplink_at_20000"  # which is the machine's limit

@@ -1,0 +1,86 @@
+"""Whether blamed records bear one of the marks that no honest program goes on showing.
+
+The network says that traffic is hostile. This check keeps it from being so by its looks alone,
+whatever the bundle: without a mark, the traffic is only heavy.
+"""
+
+from ipaddress import ip_network
+from typing import NamedTuple
+
+import numpy as np
+
+from detector.engine import layout as at
+from detector.findings.exchanges import works
+from detector.findings.finding import Progress
+from detector.packets import ICMP, ICMPV6, Mask, Rows, addresses, to_address
+from detector.thresholds import EvidenceSettings
+
+EVERY_HOST = tuple(map(ip_network, ("224.0.0.0/24", "239.255.255.250", "ff02::/16")))
+TRIES = 4
+"""A sweep tries each target fewer times than this."""
+FOUND_SHARE = 0.25
+"""A sweep that reaches more of its targets than this is a client that knows them."""
+
+
+class Context(NamedTuple):
+    """What is known of blamed records beyond themselves."""
+
+    progress: Progress
+    rate: float
+    packets: float  # in all the evidence
+    seconds: float  # that it spans
+    found: float  # the share of their sender's window that works, blamed or not
+    answered: Mask  # which of them are of flows that have since been answered
+    forging: bool  # one host on a port of its own has many addresses
+
+
+def mark_of(records: Rows, context: Context, least: EvidenceSettings) -> str | None:
+    """The mark that most of the records bear, in words."""
+    progress, rate, packets, seconds, found, answered, forging = context
+    if forging:
+        return "one host sends from many addresses"
+    if progress is Progress.WORKING:
+        return None
+    if progress is Progress.HELD:
+        half_sent = (records["sent_payload"] > 0).mean() > 0.5
+        return "its requests are held half-sent" if half_sent else None
+    kind, failed = records["kind"], ~works(records)
+    fresh = failed & (records["signs"] & at.RETRIED == 0)
+    new_rate = rate * float((fresh & (records["flow_sent"] == 0)).sum() / records["sent"].sum())
+    targets = len(np.unique(records[["dst_hi", "dst_lo", "dport"]]))
+    if targets > len(records) / TRIES and len(addresses(records, "src")) == 1 and targets >= 12:
+        may_poll = packets < least.swept_hosts and len(np.unique(records["dport"])) == 1
+        return None if may_poll or found >= FOUND_SHARE else "it finds almost nobody"
+    if rate * fresh.mean() < least.slowest_flood:
+        return None
+    is_icmp = np.isin(records["protocol"], (ICMP, ICMPV6))
+    # One direction of a transfer is in order and never hears from its peer.
+    one_way = (records["signs"] & at.IN_ORDER > 0) & (records["stage"] == at.UNANSWERED)
+    # Stations with MACs of their own are real. If those are forged too, that is a storm.
+    fresh &= len(np.unique(records["src_mac"])) < len(records) / 2
+    strangers = len(addresses(records, "src")) > 0.9 * len(records) and not records["history"].any()
+    unending = strangers and new_rate >= least.strangers[0] and packets >= least.strangers[1]
+    fast = (kind != at.TCP_ACK) & (rate >= least.fast_stream)
+    outbound = (records["signs"] & at.OUTBOUND > 0) & ~answered
+    marks = {
+        "its sources are ever new": fresh & unending,
+        "its handshakes are never completed": kind == at.TCP_SYN,
+        "its flags are impossible": kind == at.TCP_ODD,
+        "nobody asked for these answers": np.isin(kind, (at.TCP_SYN_ACK, at.TCP_RST))
+        | (is_icmp & (kind == at.ICMP_OTHER)),
+        "its segments are never acknowledged": (kind == at.TCP_ACK) & ~one_way,
+        "its target refuses it": fast & (records["history"] & at.REJECTED > 0),
+        "its distant target never answers": fast & outbound & (seconds >= least.round_trip_s),
+        "its fragments have no start": (kind == at.PIECE) & (kind == at.PIECE).all(),
+        "it opens flows that nobody answers": fresh & (new_rate >= least.new_flows),
+        "it goes to every host": records["group"] & _is_for_everyone(records),
+    }
+    if (np.any(list(marks.values()), axis=0) & failed).mean() <= 0.5:
+        return None
+    return max(marks, key=lambda words: marks[words].sum())
+
+
+def _is_for_everyone(records: Rows) -> bool:
+    """Whether a group's traffic is a broadcast or discovery, and not a stream for its members."""
+    target = to_address(records["dst_hi"][-1], records["dst_lo"][-1])
+    return not target.is_multicast or any(target in group for group in EVERY_HOST)
