@@ -16,7 +16,7 @@ from detector.engine import Engine
 from detector.findings.evidence import Suspicion, label_of
 from detector.findings.finding import Finding
 from detector.findings.flows import FLOW_IMAGES, FlowAssessor, as_records, explain_flows
-from detector.findings.storms import StormAssessor, with_neighbours
+from detector.findings.storms import StormAssessor, is_provoked, with_neighbours
 from detector.findings.windows import WindowAssessor
 from detector.harm.targets import Looks
 from detector.packets import DIVERTED, Address, Mask, Rows, addresses, to_halves
@@ -89,7 +89,8 @@ class Triage:
 
     def on_storms(self, reported: Rows, now: float) -> None:
         for finding in self._storms.add(reported):
-            if self._dealt_with(finding.records, False, True, now).mean() < 0.5:
+            is_new = self._dealt_with(finding.records, False, True, now).mean() < 0.5
+            if is_new and not is_provoked(finding, self._engine, now):
                 self._respond(with_neighbours(finding, self._engine, now), now)
 
     def on_looks(self, looks: Looks, now: float) -> None:

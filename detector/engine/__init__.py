@@ -26,7 +26,7 @@ SIGHTINGS = TARGETS = 1 << 14
 class Capacity:
     """How many rows each table holds. A full table gives up its stalest rows."""
 
-    flows: int = 540_000
+    flows: int = 512_000
     records: int = 1 << 17
     windows: int = 1 << 17
     facts: int = 1 << 17

@@ -9,7 +9,7 @@ from detector.engine import Engine
 from detector.engine import layout as at
 from detector.findings.exchanges import exchanges
 from detector.findings.finding import Finding, packet_rate
-from detector.packets import Rows, join
+from detector.packets import Rows, addresses, join
 
 NAMES = {
     at.ARP_ASK: "ARP requests",
@@ -22,6 +22,7 @@ NAMES = {
     at.NEW_MAC: "MAC addresses that each send one frame",
 }
 MAX_PARTIAL = 1024
+MANY_CALLERS, MOST_CALLS = 32, 256
 
 
 class StormAssessor:
@@ -43,6 +44,20 @@ class StormAssessor:
         while len(self._partial) > MAX_PARTIAL:
             self._partial.popitem(last=False)
         return findings
+
+
+def is_provoked(finding: Finding, engine: Engine, now: float) -> bool:
+    """Whether a host only looks for the many senders that have just called on it from elsewhere.
+
+    The victim of a forged flood does that, and may do it before the flood has a rule.
+    """
+    records = finding.records
+    askers = addresses(records, "src")
+    if records["attack"][0] not in (at.ARP_ASK, at.ND_ASK) or len(askers) > 1:
+        return False
+    calls = engine.records_to(*next(iter(askers)), now - at.RECORD_S, MOST_CALLS)
+    calls = calls.compress(calls["src_mac"] != records["src_mac"][0])
+    return len(addresses(calls, "src")) >= MANY_CALLERS
 
 
 def with_neighbours(finding: Finding, engine: Engine, now: float) -> Finding:

@@ -79,6 +79,15 @@ def test_whoever_answers_a_storm_gets_no_rule_but_answers_alone_do(kind, answer)
     assert [each.scope.src_mac for each in run(answers)[2]] == [OTHER]
 
 
+def test_a_host_that_looks_for_its_many_callers_makes_no_storm():
+    s, callers = scene(), CLIENT + np.arange(2000)
+    s.send(s.flows(UDP, callers, SERVER, np.arange(2000) / 500, 4000, 514), 80)
+    asks = KINDS["arp"] | {"src_lo": SERVER, "dst_lo": np.tile(callers, 4)}
+    storm = frames(OTHER, 2000, 4, port=2, **asks)
+    assert [each.scope.src_mac for each in run(storm)[2]] == [OTHER]
+    assert OTHER not in [each.scope.src_mac for each in run(s.packets(), storm)[2]]
+
+
 def test_a_sweep_with_retries_and_a_thousand_hosts_that_boot_are_no_storm():
     sweeps = [frames(BOT, 50_000, 254 / 50_000, start=again, **KINDS["arp"]) for again in range(3)]
     macs = np.repeat((1 << 41) + np.arange(1000), 3)
