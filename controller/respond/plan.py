@@ -154,8 +154,8 @@ def _scope(finding: Finding, port: Port, most_peers: int) -> Scope:
         return replace(scope, dst_mac=scopes.usual(records["dst_mac"]) or None)
     if finding.progress is not Progress.FAILING:
         opens = finding.progress is Progress.HELD or opens_connections(records)
-        if finding.fair_rate and finding.source:  # the share is a sender's, whatever its flows
-            scope = replace(scope, sport=None)
+        if finding.fair_rate:  # the share is a sender's, whatever its flows
+            opens, scope = finding.fair_openings, replace(scope, sport=None)
         return replace(scope, tcp_flags=scopes.SYNS if opens and scope.protocol == TCP else None)
     if finding.label == "scan" and scope.tcp_flags:  # its next round has another source port
         scope = replace(scope, sport=None)

@@ -39,6 +39,8 @@ class Finding:
     """Whether it is theft that may be a backup, or a matter of flow images."""
     fair_rate: float | None = None
     """Of heavy traffic that does harm: the packets a second, or new connections, to limit it to."""
+    fair_openings: bool = False
+    """Whether that rate is of new connections, and not of packets."""
     is_storm: bool = False
     shared: bool = True
     """Whether other hosts than the attacker may be behind its port."""

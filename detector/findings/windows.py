@@ -203,7 +203,8 @@ def _from(source: Address | None, records: Rows) -> Mask:
 def by_sender(suspects: Rows) -> Iterator[tuple[Address | None, Rows]]:
     """A few sources, each with its records, or else all the records under None."""
     sources = addresses(suspects, "src")
-    named = {ends: n for ends, n in sources.items() if n >= max(3, NAMED_SHARE * len(suspects))}
+    least = max(3, NAMED_SHARE * len(suspects)) if len(sources) > 1 else 1
+    named = {ends: n for ends, n in sources.items() if n >= least}
     if sum(named.values()) < 0.75 * len(suspects):
         yield None, suspects
         return

@@ -169,13 +169,13 @@ class Watch:
             f"of the target's load, and {harm}"
         )
         spared = witnessed.compress(np.isin(sender_of(witnessed), self._calm.senders))
+        # In its first moments any load is of new connections, and one slow sender shows too little.
+        steady = heavy.compress(heavy["started"] >= self.rose_at + STEADY_S)
+        opens = opens_connections(steady if len(steady) else heavy)
         for dpid, port in set(heavy[["dpid", "port"]].tolist()):
             here = heavy.compress((heavy["dpid"] == dpid) & (heavy["port"] == port))
             for source, own in by_sender(here):
-                # In its first moments any load is of new connections.
-                steady = own.compress(own["started"] >= self.rose_at + STEADY_S)
-                records = (steady if len(steady) else own)[-KEPT_RECORDS:]
-                opens = opens_connections(records)
+                records = own[-KEPT_RECORDS:]
                 units = (own["kind"] == at.TCP_SYN).sum() if opens else own["sent"].sum()
                 yield Finding(
                     "heavy",
@@ -187,5 +187,6 @@ class Watch:
                     Progress.WORKING,
                     rate=float(own["sent"].sum()) / span_s,
                     fair_rate=share * float(units) / span_s,
+                    fair_openings=opens,
                     honest=spared,
                 )

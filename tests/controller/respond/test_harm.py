@@ -56,6 +56,21 @@ def test_a_load_that_makes_another_client_suffer_is_limited_and_the_limit_kept(
     assert 0.01 < run.passed[late].mean() < 0.3
 
 
+def test_slow_bots_on_ports_of_their_own_are_each_limited_whatever_their_flows():
+    s, polls = scene(), times(0, 9, 5)
+    served(s, s.flows(TCP, SENSOR, SERVER, polls, 4000, 502), np.where(polls > 5, 0.15, 0.012))
+    bots = BOT + 10 + np.arange(30)
+    for bot, phase in zip(bots, s.rng.random(30) / 2, strict=True):
+        s.connect(s.flows(TCP, bot, SERVER, 5 + phase, 5000, 502))
+        served(s, s.flows(TCP, bot, SERVER, times(5.1 + phase, 3, 4), 5000, 502), 0.012)
+    packets = s.packets()
+    packets["port"] += np.isin(packets["src_lo"], bots) * (packets["src_lo"] & 0xFF).astype("u4")
+    s.packets = lambda: packets
+    scopes = [each.scope for each in Run(s).ruled]
+    assert len(scopes) >= 25
+    assert all(each.src and not each.sport and not each.tcp_flags for each in scopes)
+
+
 def test_a_limit_that_does_not_help_is_tightened_and_then_lifted():
     limits = []
     run = played(
