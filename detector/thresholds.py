@@ -41,6 +41,9 @@ class EvidenceSettings(Section):
     """The same for many sources that aim at many targets, as the Internet's noise does."""
     fast_stream: NonNegativeFloat = 100.0
     """Packets a second. A slower stream that is refused, or never answered, may be a log."""
+    held_connections: NonNegativeFloat = 80
+    fast_broadcast: NonNegativeFloat = 1000.0
+    """Connections never served, and broadcasts a second, that are hostile even if judged heavy."""
     round_trip_s: NonNegativeFloat = 0.3
     """A distant target has this long for its first answer."""
     new_flows: NonNegativeFloat = 1000.0

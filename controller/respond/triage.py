@@ -51,7 +51,7 @@ class Triage:
         suspicion = self.windows.suspicion(snapshot, verdict)
         if snapshot["path"] == DIVERTED:
             self._muted[key] = seen_at + DIVERTED_MUTE_S
-            is_heavy = verdict["classes"][HEAVY] > 0.5
+            is_heavy = verdict["classes"][HEAVY] > 0.5 and not (suspicion and suspicion.weight)
             for entry, own in list(covering(self._ledger, self._diverted(snapshot), now)):
                 if is_heavy and entry.incident.label != "heavy":
                     if own.mean() >= 0.25:

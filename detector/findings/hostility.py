@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from detector.engine import Engine
 from detector.engine import layout as at
-from detector.findings.exchanges import works
-from detector.findings.finding import Progress
-from detector.packets import ICMP, ICMPV6, Mask, Rows, addresses, to_address
+from detector.findings.exchanges import progress_of, works
+from detector.findings.finding import Progress, packet_rate
+from detector.packets import BROADCAST_MAC, ICMP, ICMPV6, Mask, Rows, addresses, to_address
 from detector.thresholds import EvidenceSettings
 
 EVERY_HOST = tuple(map(ip_network, ("224.0.0.0/24", "239.255.255.250", "ff02::/16")))
+MOST_EARLIER = 4096
 TRIES = 4
 """A sweep tries each target fewer times than this."""
 FOUND_SHARE = 0.25
@@ -78,6 +80,30 @@ def mark_of(records: Rows, context: Context, least: EvidenceSettings) -> str | N
     if (np.any(list(marks.values()), axis=0) & failed).mean() <= 0.5:
         return None
     return max(marks, key=lambda words: marks[words].sum())
+
+
+def is_past_doubt(records: Rows, engine: Engine, least: EvidenceSettings) -> bool:
+    """Whether records that are not benign are a broadcast flood, or held connections.
+
+    No one window sets these apart from their honest twins, and their harm cannot be measured in
+    time: a broadcast has no one target, and a limit frees no connection.
+    """
+    last = records[-1]
+    if last["dst_mac"] == BROADCAST_MAC:
+        return packet_rate(records) >= least.fast_broadcast
+    if last["load"][at.BY_DESTINATION] < least.held_connections or _is_served(records):
+        return False
+    if progress_of(records) is not Progress.HELD or len(addresses(records, "src")) > 1:
+        return False
+    # A client that was served a moment ago only waits for a server that has slowed.
+    since = float(last["started"]) - at.WINDOW_S
+    earlier = engine.records_to(int(last["dst_hi"]), int(last["dst_lo"]), since, MOST_EARLIER)
+    return not _is_served(earlier.compress(earlier["src_lo"] == last["src_lo"]))
+
+
+def _is_served(records: Rows) -> bool:
+    """Whether more are answered than the few with which an attack tests its victim."""
+    return bool((records["reply_payload"] > 0).sum() > len(records) / 20)
 
 
 def _is_for_everyone(records: Rows) -> bool:

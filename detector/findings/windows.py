@@ -14,14 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from detector.bundle import HEAVY, THEFT, WINDOW_CLASSES, Manifest
+from detector.bundle import DOS, HEAVY, THEFT, WINDOW_CLASSES, Manifest
 from detector.engine import Engine
 from detector.engine import layout as at
 from detector.findings.evidence import Evidence, Suspicion, is_heavy, label_of, likeliest, weigh
 from detector.findings.exchanges import exchanges, has_many_hosts, progress_of, works
 from detector.findings.finding import Finding, Progress, counted, packet_rate
 from detector.findings.flows import explain_flows
-from detector.findings.hostility import Context, mark_of
+from detector.findings.hostility import Context, is_past_doubt, mark_of
 from detector.packets import IPV4_PREFIX, Address, Mask, Rows, addresses, to_address, to_halves
 
 MAX_EVIDENCE = 4096
@@ -57,6 +57,9 @@ class WindowAssessor:
         weight = weigh(classes, suspects, self.manifest)
         if not (weight or is_heavy(classes)):
             return None
+        if weight < 1 and is_past_doubt(suspects, self._engine, self.manifest.evidence):
+            classes, weight = classes.copy(), 1.0
+            classes[[DOS, HEAVY]] = classes[DOS] + classes[HEAVY], 0
         window, time, image = int(snapshot["key"]), float(snapshot["time"]), snapshot["image"]
         is_spread = snapshot["grouping"] == at.BY_PORT
         return Suspicion(

@@ -76,13 +76,24 @@ def test_iot_replay_passes_on_real_devices_from_three_labs(tmp_path, data):
 
 @pytest.mark.lab
 @pytest.mark.long
-@pytest.mark.parametrize(
-    ("attacks", "speed"), [("layouts/full-ordered-run.csv", 1), ("attacks-a.csv", 20)]
-)
-def test_botiot_replay_passes_on_real_records(tmp_path, data, attacks, speed):
-    traces = ["--trace", data / "bot-iot" / attacks, "--trace", data / "bot-iot/normal.csv"]
-    report = passed(tmp_path, "botiot_replay", *traces, "--speed", speed, "--seconds", 15)
+def test_botiot_replay_passes_on_real_records(tmp_path, data):
+    attacks, normal = data / "bot-iot/layouts/full-ordered-run.csv", data / "bot-iot/normal.csv"
+    report = passed(
+        tmp_path, "botiot_replay", "--trace", attacks, "--trace", normal, "--seconds", 15
+    )
     assert report["traffic"]["attack"]["sent"] > 1_000
+
+
+@pytest.mark.lab
+@pytest.mark.long
+def test_botiots_sampled_datagrams_that_nobody_refuses_are_reported_as_heavy(tmp_path, data):
+    traces = ["--trace", data / "bot-iot/attacks-a.csv", "--trace", data / "bot-iot/normal.csv"]
+    floodwall(
+        "scenario", "botiot_replay", "--out", tmp_path, *traces, "--speed", 20, "--seconds", 15
+    )
+    report = json.loads((tmp_path / "botiot_replay.json").read_text())
+    assert len({each["port"] for each in report["incidents"] if each["label"] == "heavy"}) >= 3
+    assert report["traffic"]["benign"]["delivered"] >= 0.999 * report["traffic"]["benign"]["sent"]
 
 
 @pytest.mark.lab

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from controller.respond.settings import PolicySettings
+from detector.bundle import HEAVY
 from detector.harm.probes import Probes
-from detector.packets import ACK, FIN, PSH, SYN, TCP, UDP
+from detector.packets import ACK, BROADCAST_MAC, FIN, PSH, SYN, TCP, UDP
 from models.synthetic.scene import SERVER, START
-from tests.traffic import BOT, BOT_IP, DISTANT, DOS, SENSOR, Run, scene, times
+from tests.traffic import BOT, BOT_IP, DISTANT, DOS, SENSOR, Run, oracle, scene, times
 
 RISE_S, SECONDS = 5, 16
 
@@ -147,6 +148,29 @@ def test_an_acknowledged_upload_has_no_ceiling_in_any_tunnel(protocol):
     s.send(load := s.flows(protocol, BOT, DISTANT, times(0, 3, 12_000), 4000, 4500), 1400)
     s.reply(load[::2], 80)
     assert Run(s).ruled == []
+
+
+def judged_heavy(due, engine):
+    verdicts = oracle()(due, engine)
+    verdicts.windows["classes"], verdicts.windows["records"] = np.eye(5)[HEAVY], 1
+    return verdicts
+
+
+@pytest.mark.parametrize("served_before", [False, True])
+def test_held_connections_get_a_rule_unless_their_server_has_only_slowed(served_before):
+    s = scene()
+    if served_before:
+        s.ask(s.connect(s.flows(TCP, BOT, SERVER, times(0, 1, 30), dport=80)), 200, 500)
+    s.ask(s.connect(s.flows(TCP, BOT, SERVER, times(1, 3, 100), dport=80)), 200)
+    ruled_s = [each.detected_at - START for each in Run(s, judge=judged_heavy).ruled]
+    assert ruled_s == [] if served_before else ruled_s[0] < 3
+
+
+@pytest.mark.parametrize(("rate", "actions"), [(750, []), (2000, ["limit"])])
+def test_a_broadcast_stream_is_limited_only_if_it_is_very_fast(rate, actions):
+    s = scene()
+    s.send(s.flows(UDP, BOT, SERVER | 0xFFFF, times(0, 3, rate), 4000, 80), dst_mac=BROADCAST_MAC)
+    assert [each.action for each in Run(s, judge=judged_heavy).ruled] == actions
 
 
 def test_a_transfer_that_fills_a_link_gets_no_rule():
