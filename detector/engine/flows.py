@@ -10,7 +10,7 @@ from detector.jit import kernel
 from detector.packets import ACK, COUNTED, FIN, ICMP, ICMPV6, RST, SYN, TCP, UDP, Rows
 
 MAX_SIZE = 32767
-MAX_RUN = 255
+MAX_RUN, PAUSE_S = 255, 0.15
 UNANSWERED_RUN = 32
 """A flow works until one side has sent this many packets in a row."""
 ACK_SLACK = 1 << 16
@@ -106,7 +106,7 @@ def open_flow(flow: Any, packet: Any, key: Any) -> None:
     flow["sequence"], flow["asked_s"] = packet["seq"], -1.0
     flow["heard_s"][0] = flow["heard_s"][1] = -1.0
     flow["shown"][0] = flow["shown"][1] = 0
-    flow["one_port"] = flow["deaf"] = False
+    flow["one_port"], flow["heeds"] = False, at.HEEDING
     flow["sent"] = flow["sent_at_s"] = 0.0
     flow["stage"] = flow["history"] = flow["watched"] = flow["attack"] = 0
     flow["ended"] = flow["head_done"] = flow["holed"] = flow["forked"] = flow["mutated"] = False
@@ -188,7 +188,10 @@ def advance(flow: Any, packet: Any, side: int) -> None:
     if not flags & RST:
         flow["heard_s"][side] = packet["time"] - flow["started"]
         if flow["speaker"] == flow["watched"] != side:
-            flow["deaf"] = flow["protocol"] == TCP and flow["run"] == MAX_RUN
+            unbroken = flow["run"] == MAX_RUN and flow["heeds"] != at.WAITING
+            flow["heeds"] = at.DEAF if unbroken and flow["protocol"] == TCP else at.HEEDING
+        elif side == flow["watched"] and packet["time"] - flow["last"] >= PAUSE_S:
+            flow["heeds"] = at.WAITING
         flow["run"] = min(flow["run"] + 1, MAX_RUN) if flow["speaker"] == side else 1
         flow["speaker"] = side
     if side == flow["watched"]:

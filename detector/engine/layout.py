@@ -51,6 +51,8 @@ HISTORIES = 8
 
 # Bits for what else a record shows: it goes from a local address to a distant one; its TCP numbers
 # follow on from its flow's last; it asks again.
+HEEDING, WAITING, DEAF = range(3)
+"""A TCP sender waits when its segments go unacknowledged. A deaf one sent 255 without a pause."""
 OUTBOUND, IN_ORDER, RETRIED = 1, 2, 4
 CONTEXT_FEATURES = 6
 
@@ -86,7 +88,7 @@ FLOW = np.dtype(
         ("shown", "u1", (2,)),  # by each side
         ("from_syn", "?"),
         ("one_port", "?"),  # both sides entered at one port, so one sender may have made both up
-        ("deaf", "?"),  # over TCP, its last answer came after more segments than a stack would send
+        ("heeds", "u1"),  # HEEDING, WAITING or DEAF
         ("ended", "?"),
         ("head_done", "?"),
         ("holed", "?"),  # the tap may have missed packets of its head

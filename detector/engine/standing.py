@@ -36,7 +36,7 @@ def in_flow(facts: Slots, flow: Any, packet: Any, side: int, secret: Any) -> int
     """The bits of `standing` that the packet's flow and its two hosts earn it."""
     talks = flows.is_two_way(flow) or side != flow["watched"]
     talks = talks and flow["run"] <= flows.UNANSWERED_RUN
-    talks = talks and not (flow["deaf"] and side == flow["watched"])
+    talks = talks and not (flow["heeds"] == at.DEAF and side == flow["watched"])
     since = packet["time"] - at.ACQUAINTED_S
     known = history.recall(facts, history.pair_key(packet, secret), since, flow["key"])
     return WORKING * (talks and not flows.is_opening(packet)) | KNOWN_PEER * known
@@ -63,4 +63,4 @@ def look_up(table: Slots, facts: Slots, packets: Packets, counts: Rows, outcomes
             heard_s = flow["heard_s"][1 - flows.side_of(flow, packet)]
             since = heard_s >= np.float32(max(0.0, packet["time"] - flow["started"]))
             outcome["stage"] = flow["stage"]
-            outcome["answered"] = since and flows.is_two_way(flow) and not flow["deaf"]
+            outcome["answered"] = since and flows.is_two_way(flow) and flow["heeds"] != at.DEAF
