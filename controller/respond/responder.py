@@ -167,7 +167,9 @@ class Responder:
     def acquit(self, entry: Entry, now: float) -> None:
         """Take a benign verdict on what an incident's rule diverts."""
         failing = entry.state is State.ACTIVE and entry.plan.progress is Progress.FAILING
-        if failing and now - entry.accused_at >= ACQUIT_S:
+        # A forger that repeats its SYNs looks like a crowd that retries. Only samples can tell.
+        by_samples = entry.plan.scope.tcp_flags == scopes.SYNS and entry.plan.scope.src is None
+        if failing and not by_samples and now - entry.accused_at >= ACQUIT_S:
             self._ledger.lift(entry, BENIGN, now)
 
     def advance(self, entry: Entry, now: float) -> None:

@@ -62,6 +62,18 @@ def test_a_rule_is_lifted_when_what_it_diverts_is_judged_benign():
     assert 5 < last_loss(Run(s, own_port=True, judge=for_a_while)) < 7.5
 
 
+def test_a_crowds_syns_that_go_on_failing_keep_their_rule_whatever_they_look_like():
+    s = scene()
+    syn_flood(s, seconds=8)
+
+    def at_first(due, engine):
+        verdicts = oracle()(due, engine)
+        verdicts.windows["classes"][due.windows["time"] > START + 2] = np.eye(5)[0]
+        return verdicts
+
+    assert [each.lifted for each in Run(s, judge=at_first).incidents] == [None]
+
+
 def test_a_rare_acknowledgement_lifts_no_rule():
     s = scene()
     s.tag = DOS
