@@ -132,7 +132,7 @@ class WindowAssessor:
             tried = suspicion.window_records.compress(_from(source, suspicion.window_records))
             found = float(works(tried).sum() / max(len(tried), 1))
             seconds = evidence.last_at - evidence.first_at
-            newest = tried[-at.WINDOW // 4 :]
+            newest = _newest_of_each_flow(tried)
             answered = np.isin(own["flow"], newest["flow"][newest["stage"] >= at.ANSWERED])
             context = Context(progress, rate, evidence.packets, seconds, found, answered, forging)
             mark = mark_of(own, context, least)
@@ -223,6 +223,10 @@ def _honest(known: Rows, suspects: Rows, progress: Progress, first_at: float) ->
     return known.compress(apart & ~np.isin(known["flow"], suspects["flow"]))
 
 
+def _newest_of_each_flow(records: Rows) -> Rows:
+    return records[::-1].take(np.unique(records["flow"][::-1], return_index=True)[1])
+
+
 def _is_mixed(suspects: Rows) -> bool:
     """Whether no port or TCP flags set the records apart from the rest of their protocol."""
     flagged = np.isin(suspects["kind"], (at.TCP_SYN, at.TCP_SYN_ACK, at.TCP_RST, at.TCP_ODD))
@@ -234,7 +238,7 @@ def _is_mixed(suspects: Rows) -> bool:
 
 
 def _explain(suspects: Rows, evidence: Evidence, judged: str, rate: float, mark: str | None) -> str:
-    newest = suspects[::-1][np.unique(suspects["flow"][::-1], return_index=True)[1]]
+    newest = _newest_of_each_flow(suspects)
     return (
         f"{evidence.verdicts} windows judged {judged} "
         f"at {evidence.confidence:.1%}: {rate:,.0f} packets/s in {counted(len(newest), 'flow')} "

@@ -64,7 +64,7 @@ def test_a_rule_is_lifted_when_what_it_diverts_is_judged_benign():
 
 def test_a_crowds_syns_that_go_on_failing_keep_their_rule_whatever_they_look_like():
     s = scene()
-    syn_flood(s, seconds=8)
+    syn_flood(s, start=0, seconds=8)
 
     def at_first(due, engine):
         verdicts = oracle()(due, engine)
