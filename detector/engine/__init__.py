@@ -14,7 +14,7 @@ from detector.packets import TCP, Packets, Rows, join
 from detector.timeline import Timeline
 from detector.verdicts import Snapshots
 
-OUTBOX_ROWS = 1024
+OUTBOX_ROWS = 512
 FIRST_FLOWS = 1 << 15
 """The flow table starts at this size, and grows to stay half empty until it is at capacity."""
 RUN_PACKETS = 1 << 13  # between two looks at that
@@ -26,8 +26,8 @@ SIGHTINGS = TARGETS = 1 << 14
 class Capacity:
     """How many rows each table holds. A full table gives up its stalest rows."""
 
-    flows: int = 512_000
-    records: int = 1 << 17
+    flows: int = 532_000
+    records: int = 120_000
     windows: int = 1 << 17
     facts: int = 1 << 17
 

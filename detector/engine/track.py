@@ -134,9 +134,10 @@ def track(
             records.open_record(record, progress["records"], flow, packet)
             record["history"] = history.history_of(facts, flow, packet, secret)
             record["signs"] = at.OUTBOUND * history.is_outbound(facts, packet, secret)
-            record["signs"] |= (
-                at.IN_ORDER * (in_order and packet["protocol"] == TCP) | at.RETRIED * retried
-            )
+            # A stranger's SYN that comes again too late for a retry follows on nothing.
+            is_fresh = flows.is_opening(packet) and not retried and not record["history"]
+            follows = packet["protocol"] == TCP and not is_fresh
+            record["signs"] |= at.IN_ORDER * (in_order and follows) | at.RETRIED * retried
             records.add_packet(record, flow, packet, False)
             targets.add_load(loads, record, lately, rises, progress)
             if turns:

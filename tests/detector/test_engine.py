@@ -55,6 +55,15 @@ def test_an_answer_to_one_ping_is_no_consent_to_a_flood_of_them():
     assert engine.recent_records()["stage"][[0, -1]].tolist() == [at.ANSWERED, at.UNANSWERED]
 
 
+def test_a_strangers_syn_that_is_sent_again_much_later_is_neither_a_retry_nor_in_order():
+    s = scene()
+    s.send(flows := s.flows(TCP, BOT, SERVER, 0), flags=SYN)
+    s.send(flows.after(31), flags=SYN)
+    engine = Engine(SMALL)
+    engine.feed(s.packets())
+    assert engine.recent_records()["signs"].tolist() == [0, 0]
+
+
 def test_a_packet_forged_into_a_connection_is_not_its_owners():
     s = scene()
     flows = s.connect(s.flows(TCP, SENSOR, SERVER, 0))
