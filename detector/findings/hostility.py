@@ -64,13 +64,15 @@ def mark_of(records: Rows, context: Context, least: EvidenceSettings) -> str | N
     unending = strangers and new_rate >= least.strangers[0] and packets >= least.strangers[1]
     fast = (kind != at.TCP_ACK) & (rate >= least.fast_stream)
     outbound = (records["signs"] & at.OUTBOUND > 0) & ~answered
+    # Connections that we join in their middle show no acknowledgement for a round trip.
+    waited = seconds >= least.round_trip_s or packets >= least.wide_packets
     marks = {
         "its sources are ever new": fresh & unending,
         "its handshakes are never completed": kind == at.TCP_SYN,
         "its flags are impossible": kind == at.TCP_ODD,
         "nobody asked for these answers": np.isin(kind, (at.TCP_SYN_ACK, at.TCP_RST))
         | (is_icmp & (kind == at.ICMP_OTHER)),
-        "its segments are never acknowledged": (kind == at.TCP_ACK) & ~one_way,
+        "its segments are never acknowledged": (kind == at.TCP_ACK) & ~one_way & waited,
         "its target refuses it": fast & (records["history"] & at.REJECTED > 0),
         "its distant target never answers": fast & outbound & (seconds >= least.round_trip_s),
         "its fragments have no start": (kind == at.PIECE) & (kind == at.PIECE).all(),

@@ -300,6 +300,15 @@ def test_a_routed_flood_is_blamed_where_it_first_enters(translated, lead_s):
     assert [each.scope.ingress for each in Run(s).incidents] == [EDGE]
 
 
+def test_connections_that_are_joined_in_their_middle_get_a_round_trip():
+    s = scene()
+    s.tag = DOS  # as a network might take them
+    flows = s.flows(TCP, s.strangers(100), SERVER, times(0, 0.2, 500), dport=443)
+    s.send(flows, 500, ACK)
+    s.send(flows.after(0.15), 0, ACK, back=True)
+    assert Run(s).ruled == []
+
+
 def test_an_accomplice_cannot_make_a_flood_pass_for_a_routed_one():
     s = scene()
     s.send(s.flows(UDP, BOT, DISTANT, times(0, 6, 20), 4000, 9), 99, port=7, src_mac=0xA1, ttl=64)
