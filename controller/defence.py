@@ -25,6 +25,7 @@ from controller.respond.responder import Responder
 from controller.respond.settings import PolicySettings
 from controller.respond.triage import Triage
 from controller.rules import Abilities, Change, Count, Drop, Ingress, Limit, Remove, Rule, Scope
+from detector.bounded import remember
 from detector.bundle import BENIGN, DOS, SCAN, Bundle
 from detector.engine import Engine
 from detector.errors import InputError
@@ -299,7 +300,6 @@ class Defence:
             verdicts["device_confidence"],
         )
         for hi, lo, device, confidence in zip(*(b[::step].tolist() for b in ballots), strict=True):
-            votes = self._votes[hi, lo] = self._votes.pop((hi, lo), {})
+            votes = self._votes.get((hi, lo), {})
             votes[device] = votes.get(device, 0) + confidence
-            if len(self._votes) > MAX_DEVICES:
-                self._votes.popitem(last=False)
+            remember(self._votes, (hi, lo), votes, MAX_DEVICES)

@@ -109,6 +109,11 @@ def addresses(rows: Rows, end: str) -> Counter[tuple[int, int]]:
     return Counter(zip(rows[f"{end}_hi"].tolist(), rows[f"{end}_lo"].tolist(), strict=True))
 
 
+def sender_of(rows: Rows) -> NDArray[np.uint64]:
+    """Each row's source address, folded into one number."""
+    return rows["src_hi"] ^ rows["src_lo"]
+
+
 def to_halves(address: Address) -> tuple[int, int]:
     value = int(address) | (IPV4_PREFIX if address.version == 4 else 0)
     return divmod(value, 1 << 64)

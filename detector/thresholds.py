@@ -50,7 +50,7 @@ class EvidenceSettings(Section):
     """Unanswered flows a second that no honest senders open."""
     strangers: tuple[NonNegativeFloat, NonNegativeFloat] = (150, 500)
     """So many unanswered sources a second that are all new, and so many in all, are forged."""
-    heavy: tuple[tuple[NonNegativeFloat, NonNegativeFloat], ...] = ((2.0, 200), (0.5, 1000))
+    heavy: tuple[tuple[NonNegativeFloat, NonNegativeFloat], ...] = ((2.0, 200), (0.0, 1000))
     """Seconds and packets. Heavy traffic is reported once it reaches any pair."""
 
 

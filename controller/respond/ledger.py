@@ -23,6 +23,7 @@ from controller.respond.probation import Probation
 from controller.respond.scopes import overlap
 from controller.respond.settings import MAX_LIFETIME_S, PolicySettings
 from controller.rules import Allow, Change, Ingress, Install, Limit, Remove, Rule
+from detector.bounded import remember
 from detector.packets import Address
 
 TICK_S = 0.25
@@ -199,10 +200,7 @@ class Ledger:
         self._withdraw(entry)
         if entry.state in (State.ACTIVE, State.OBSERVED) and not released:
             offences = self.offences(incident, now)
-            self._offences.pop(_offender(incident), None)
-            self._offences[_offender(incident)] = offences + 1, now
-            if len(self._offences) > REMEMBERED_OFFENDERS:
-                self._offences.popitem(last=False)
+            remember(self._offences, _offender(incident), (offences + 1, now), REMEMBERED_OFFENDERS)
         self.update(entry, rules=(), passes=(), ended_at=now, released=released)
         self.tell(entry)
         if incident.label == "manual":

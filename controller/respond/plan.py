@@ -142,8 +142,12 @@ def plan(finding: Finding, port: Port, abilities: Abilities, settings: PolicySet
 
 
 def _stops(scope: Scope, finding: Finding) -> list[Scope]:
-    """The scope, and one for the attack's later fragments if it has some that this one misses."""
-    rest = scopes.later_fragments(scope) if scopes.is_fragmented(finding.records) else None
+    """The scope, and one for what it misses of the attack: later fragments, or resets."""
+    rest = None
+    if scopes.is_fragmented(finding.records):
+        rest = scopes.later_fragments(scope)
+    elif scope.tcp_flags == scopes.SYNS and (finding.records["stage"] == at.ABORTED).mean() > 0.5:
+        rest = replace(scope, tcp_flags=scopes.FLAGS_OF_KIND[at.TCP_RST])
     return list(dict.fromkeys([scope, rest or scope]))
 
 

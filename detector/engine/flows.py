@@ -7,7 +7,7 @@ import numpy as np
 from detector.engine import layout as at
 from detector.engine.slots import Slots, locate_either, mix
 from detector.jit import kernel
-from detector.packets import ACK, COUNTED, FIN, ICMP, ICMPV6, RST, SYN, TCP, UDP, Rows
+from detector.packets import ACK, COUNTED, DNS, FIN, ICMP, ICMPV6, RST, SYN, TCP, UDP, Rows
 
 MAX_SIZE = 32767
 MAX_RUN, PAUSE_S = 255, 0.15
@@ -152,7 +152,8 @@ def came_second(flow: Any, packet: Any) -> bool:
         from_higher_port = flow["dport"] > flow["sport"] and not packet["flags"] & RST
         return bool(is_opening(packet) or from_higher_port)
     if packet["protocol"] == UDP:
-        return bool(flow["dpid"] != packet["dpid"] and flow["sport"] < EPHEMERAL <= flow["dport"])
+        may_answer = flow["dpid"] != packet["dpid"] or flow["sport"] == DNS
+        return bool(may_answer and flow["sport"] < EPHEMERAL <= flow["dport"])
     return is_echo_request(packet)
 
 

@@ -28,8 +28,12 @@ class Suspicion(NamedTuple):
     weight: float  # 1 if it is certain
     records: Rows  # those that it blames
     window_records: Rows  # all of them
-    is_heavy: bool  # and not hostile
     is_spread: bool  # over many sources and targets
+
+    @property
+    def is_heavy(self) -> bool:
+        """Whether it is of heavy traffic, and not of hostile."""
+        return not self.weight
 
 
 @dataclass(slots=True)
@@ -42,21 +46,28 @@ class Evidence:
     verdicts: int = 0
     packets: float = 0.0
     serials: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    counted: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
+    """How many packets each of those records had when it was last seen."""
     classes: NDArray[np.float64] = field(default_factory=lambda: np.zeros(len(WINDOW_CLASSES)))
     shared: bool | None = None  # its port, once looked up
     unmarked: int = 0  # looks at which it sufficed, but showed no mark of hostility
     alerted_at: float = -np.inf
 
     def add(self, suspicion: Suspicion) -> None:
-        records = suspicion.records
-        fresh = records.compress(records["serial"] > self.serials.max(initial=-1))
-        if len(fresh):
-            self.serials = np.concatenate([self.serials, fresh["serial"]])[-KEPT_RECORDS:]
-            self.classes += suspicion.classes
-            self.weight += suspicion.weight
-            self.verdicts += 1
-            self.packets += float(fresh["sent"].sum())
-            self.last_at, self.certain = suspicion.time, suspicion.weight == 1
+        """Take a verdict that blames new records. The older ones may have grown meanwhile."""
+        serials, sent = suspicion.records["serial"], suspicion.records["sent"]
+        if not (fresh := serials > self.serials.max(initial=-1)).any():
+            return
+        self.serials = np.concatenate([self.serials, serials[fresh]])[-KEPT_RECORDS:]
+        self.counted = np.concatenate([self.counted, 0 * sent[fresh]])[-KEPT_RECORDS:]
+        places = self.serials.searchsorted(serials)
+        kept = self.serials[places] == serials
+        self.packets += float((sent - self.counted[places])[kept].sum())
+        self.counted[places[kept]] = sent[kept]
+        self.classes += suspicion.classes
+        self.weight += suspicion.weight
+        self.verdicts += 1
+        self.last_at, self.certain = suspicion.time, suspicion.weight == 1
 
     @property
     def confidence(self) -> float:

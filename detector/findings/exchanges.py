@@ -5,7 +5,7 @@ import numpy as np
 from detector.engine import Engine
 from detector.engine import layout as at
 from detector.findings.finding import Progress
-from detector.packets import IPV4, IPV6, TCP, Mask, Rows, join, turned
+from detector.packets import IPV4, IPV6, TCP, Mask, Rows, join, sender_of, turned
 
 FEW_FLOWS = 8
 OWN_ADDRESSES = {IPV4: 1, IPV6: 3}
@@ -74,7 +74,7 @@ def has_many_hosts(known: Rows) -> bool:
     working = known.compress(works(known))
     for ethertype, own in OWN_ADDRESSES.items():
         rows = working.compress(working["ethertype"] == ethertype)
-        hosts, which = np.unique(rows["src_hi"] ^ rows["src_lo"], return_inverse=True)
+        hosts, which = np.unique(sender_of(rows), return_inverse=True)
         if len(hosts) > own + 2:
             return True
         first, last = np.full(len(hosts), np.inf), np.full(len(hosts), -np.inf)

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from detector.bounded import remember
 from detector.engine.layout import RECORD
 from detector.findings.finding import Finding, FlowLabel
 from detector.flow_image import flow_images
-from detector.packets import IPV4, IPV6, Rows, recast, to_address
+from detector.packets import IPV4, IPV6, Rows, recast, sender_of, to_address
 
 LABELS: tuple[FlowLabel, ...] = ("mutated", "unknown")
 SURE = 0.9
@@ -37,7 +38,7 @@ class FlowAssessor:
         if now - self._faded_at > MEMORY_S / 16:
             self._counts *= math.exp((self._faded_at - now) / MEMORY_S)
             self._faded_at = now
-        hosts = (heads["src_hi"] ^ heads["src_lo"]) * np.uint64(0x9E3779B97F4A7C15)
+        hosts = sender_of(heads) * np.uint64(0x9E3779B97F4A7C15)
         buckets = (hosts >> np.uint64(50)).astype(np.intp)
         np.add.at(self._counts[0], buckets, 1)
         if verdicts["mutated"].any():
@@ -79,9 +80,8 @@ class FlowAssessor:
         mutated = np.flatnonzero(verdicts["mutated"])[-KEPT_IMAGES:]
         before = flow_images(heads["sizes"][mutated], heads["gaps_s"][mutated])
         pairs = np.stack([before, verdicts["denoised"][mutated]], axis=1)
-        self._images.update(zip(heads["key"][mutated].tolist(), map(np.copy, pairs), strict=True))
-        while len(self._images) > KEPT_IMAGES:
-            self._images.popitem(last=False)
+        for key, pair in zip(heads["key"][mutated].tolist(), pairs, strict=True):
+            remember(self._images, key, pair.copy(), KEPT_IMAGES)
 
 
 def as_records(heads: Rows) -> Rows:

@@ -13,7 +13,16 @@ from detector.engine import Engine
 from detector.engine import layout as at
 from detector.findings.exchanges import progress_of, works
 from detector.findings.finding import Progress, packet_rate
-from detector.packets import BROADCAST_MAC, ICMP, ICMPV6, Mask, Rows, addresses, to_address
+from detector.packets import (
+    BROADCAST_MAC,
+    ICMP,
+    ICMPV6,
+    Mask,
+    Rows,
+    addresses,
+    sender_of,
+    to_address,
+)
 from detector.thresholds import EvidenceSettings
 
 EVERY_HOST = tuple(map(ip_network, ("224.0.0.0/24", "239.255.255.250", "ff02::/16")))
@@ -64,19 +73,22 @@ def mark_of(records: Rows, context: Context, least: EvidenceSettings) -> str | N
     unending = strangers and new_rate >= least.strangers[0] and packets >= least.strangers[1]
     fast = (kind != at.TCP_ACK) & (rate >= least.fast_stream)
     outbound = (records["signs"] & at.OUTBOUND > 0) & ~answered
-    # Connections that we join in their middle show no acknowledgement for a round trip.
+    # For a round trip, connections that we join in their middle show no acknowledgement, and
+    # queries to a distant server no answer.
     waited = seconds >= least.round_trip_s or packets >= least.wide_packets
+    ignored = ~one_way & (waited | (records["stage"] == at.REFUSED))
+    unanswered = fresh & (waited | (records["signs"] & at.OUTBOUND == 0))
     marks = {
         "its sources are ever new": fresh & unending,
         "its handshakes are never completed": kind == at.TCP_SYN,
         "its flags are impossible": kind == at.TCP_ODD,
         "nobody asked for these answers": np.isin(kind, (at.TCP_SYN_ACK, at.TCP_RST))
         | (is_icmp & (kind == at.ICMP_OTHER)),
-        "its segments are never acknowledged": (kind == at.TCP_ACK) & ~one_way & waited,
+        "its segments are never acknowledged": (kind == at.TCP_ACK) & ignored,
         "its target refuses it": fast & (records["history"] & at.REJECTED > 0),
         "its distant target never answers": fast & outbound & (seconds >= least.round_trip_s),
         "its fragments have no start": (kind == at.PIECE) & (kind == at.PIECE).all(),
-        "it opens flows that nobody answers": fresh & (new_rate >= least.new_flows),
+        "it opens flows that nobody answers": unanswered & (new_rate >= least.new_flows),
         "it goes to every host": records["group"] & _is_for_everyone(records),
     }
     if (np.any(list(marks.values()), axis=0) & failed).mean() <= 0.5:
@@ -100,7 +112,7 @@ def is_past_doubt(records: Rows, engine: Engine, least: EvidenceSettings) -> boo
     # A client that was served a moment ago only waits for a server that has slowed.
     since = float(last["started"]) - at.WINDOW_S
     earlier = engine.records_to(int(last["dst_hi"]), int(last["dst_lo"]), since, MOST_EARLIER)
-    return not _is_served(earlier.compress(earlier["src_lo"] == last["src_lo"]))
+    return not _is_served(earlier.compress(sender_of(earlier) == sender_of(last)))
 
 
 def _is_served(records: Rows) -> bool:

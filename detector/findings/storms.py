@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from detector.bounded import remember
 from detector.engine import Engine
 from detector.engine import layout as at
 from detector.findings.exchanges import exchanges
@@ -40,9 +41,7 @@ class StormAssessor:
                 if len(whole) == at.STORM_RECORDS:
                     findings.append(_finding(whole.copy()))
             if len(records):
-                self._partial[counter] = records
-        while len(self._partial) > MAX_PARTIAL:
-            self._partial.popitem(last=False)
+                remember(self._partial, counter, records, MAX_PARTIAL)
         return findings
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from detector.bounded import remember
 from detector.bundle import DOS, HEAVY, THEFT, WINDOW_CLASSES, Manifest
 from detector.engine import Engine
 from detector.engine import layout as at
@@ -60,19 +61,10 @@ class WindowAssessor:
         if weight < 1 and is_past_doubt(suspects, self._engine, self.manifest.evidence):
             classes, weight = classes.copy(), 1.0
             classes[[DOS, HEAVY]] = classes[DOS] + classes[HEAVY], 0
+        seen = records.compress(own)
         window, time, image = int(snapshot["key"]), float(snapshot["time"]), snapshot["image"]
         is_spread = snapshot["grouping"] == at.BY_PORT
-        return Suspicion(
-            window,
-            time,
-            image,
-            classes,
-            weight,
-            suspects,
-            records.compress(own),
-            not weight,
-            is_spread,
-        )
+        return Suspicion(window, time, image, classes, weight, suspects, seen, is_spread)
 
     def clear(self, windows: set[int]) -> None:
         """Drop the evidence against windows that were judged benign."""
@@ -187,12 +179,10 @@ class WindowAssessor:
 
 
 def _add(table: OrderedDict[int, Evidence], suspicion: Suspicion) -> Evidence:
-    evidence = table.pop(suspicion.window, None)
+    evidence = table.get(suspicion.window)
     evidence = evidence or Evidence(float(suspicion.records["started"][0]), suspicion.time)
     evidence.add(suspicion)
-    table[suspicion.window] = evidence
-    if len(table) > MAX_EVIDENCE:
-        table.popitem(last=False)
+    remember(table, suspicion.window, evidence, MAX_EVIDENCE)
     return evidence
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.packets import ICMP, ICMPV6, TCP, Mask, Rows
+from detector.packets import ICMP, ICMPV6, TCP, Mask, Rows, sender_of
 
 BULK_BYTES, BULK_PACKETS = 1000, 8
 """A transfer's packets are this large, and this many go by for each request or answer."""
@@ -46,10 +46,6 @@ class Service(NamedTuple):
 def asked_at(records: Rows) -> NDArray[np.float64]:
     """When each record's last request was sent, or else when it began."""
     return records["started"] + records["asked_s"]
-
-
-def sender_of(records: Rows) -> NDArray[np.uint64]:
-    return records["src_hi"] ^ records["src_lo"]
 
 
 def is_transfer(records: Rows) -> Mask:

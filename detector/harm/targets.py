@@ -2,14 +2,15 @@
 
 import math
 from collections import OrderedDict
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
+from detector.bounded import remember
 from detector.engine import Engine
 from detector.engine.layout import RECORD_S
 from detector.findings.finding import Finding
-from detector.harm.watch import HISTORY_S, MOST_RECORDS, WITNESS_S, Outcome, Senders, Watch
+from detector.harm.watch import HISTORY_S, LOAD_S, MOST_RECORDS, WITNESS_S, Outcome, Senders, Watch
 from detector.packets import TCP, Address, Packets, Rows, to_address
 from detector.thresholds import HarmSettings
 
@@ -23,7 +24,6 @@ MAX_HELPED, HELPED_S = 256, 3600.0
 NOBODY = np.zeros(0, np.uint64)
 
 Halves = tuple[int, int]
-Value = TypeVar("Value")
 
 
 class Looks(NamedTuple):
@@ -50,10 +50,9 @@ class Targets:
             if len(self.watched) >= MAX_WATCHED:
                 self.shed += 1
                 continue
-            history = self._engine.records_to(hi, lo, now - HISTORY_S, MOST_RECORDS)
-            borne, until = self._borne.get((hi, lo), (0.0, now))
-            load = history["sent"][history["started"] >= now - 2].sum() / 2
-            if len(history) < 2 or (now < until and load <= BORNE_MARGIN * borne):
+            if self._is_borne(hi, lo, now):
+                continue
+            if len(history := self._engine.records_to(hi, lo, now - HISTORY_S, MOST_RECORDS)) < 2:
                 continue
             limited, until = self._helped.get((hi, lo), (NOBODY, now))
             watch = Watch(history, now, self.settings, limited if now < until else NOBODY)
@@ -80,12 +79,12 @@ class Targets:
                 self._helped.pop(target, None)
                 self._bear(target, watch.harmful_load, now)
             elif outcome is Outcome.BLAMELESS:
-                _remember(self._borne, target, (math.inf, now + AILING_S), MAX_BORNE)
+                remember(self._borne, target, (math.inf, now + AILING_S), MAX_BORNE)
             else:
                 self._bear(target, watch.load, now)
                 if watch.harmful_load:
                     limited = watch.limited[:MOST_RECORDS]
-                    _remember(self._helped, target, (limited, now + HELPED_S), MAX_HELPED)
+                    remember(self._helped, target, (limited, now + HELPED_S), MAX_HELPED)
         self.due_at = now + LOOK_S if self.watched else math.inf
         return looks
 
@@ -96,12 +95,13 @@ class Targets:
             if watch.mac in times:
                 watch.probes.answered(times[watch.mac])
 
+    def _is_borne(self, hi: int, lo: int, now: float) -> bool:
+        """Whether the target has lately borne about as much as it now gets."""
+        borne, until = self._borne.get((hi, lo), (0.0, now))
+        if now >= until or borne == math.inf:
+            return now < until
+        recent = self._engine.records_to(hi, lo, now - LOAD_S, MOST_RECORDS)
+        return bool(recent["sent"].sum() / LOAD_S <= BORNE_MARGIN * borne)
+
     def _bear(self, target: Halves, load: float, now: float) -> None:
-        _remember(self._borne, target, (load, now + BORNE_S), MAX_BORNE)
-
-
-def _remember(table: OrderedDict[Halves, Value], target: Halves, value: Value, most: int) -> None:
-    table.pop(target, None)
-    table[target] = value
-    if len(table) > most:
-        table.popitem(last=False)
+        remember(self._borne, target, (load, now + BORNE_S), MAX_BORNE)

@@ -19,9 +19,9 @@ from detector.findings.exchanges import opens_connections
 from detector.findings.finding import Finding, Progress, counted
 from detector.findings.windows import by_sender
 from detector.harm.probes import Probes
-from detector.harm.service import Service, asked_at, is_transfer, onset, sender_of
+from detector.harm.service import Service, asked_at, is_transfer, onset
 from detector.harm.witnesses import suffering, witnesses
-from detector.packets import TCP, Mask, Rows
+from detector.packets import TCP, Mask, Rows, sender_of
 from detector.thresholds import HarmSettings
 
 HISTORY_S, WITNESS_S, LOAD_S = 30.0, 6.0, 2.0

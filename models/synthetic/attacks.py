@@ -157,15 +157,16 @@ def unwanted_stream(s: Scene) -> None:
     """A fast stream at a port that refuses it, or at a distant address that never answers it."""
     refused = s.chance(0.5)
     s.place() if refused else s.place(Way.OUTBOUND)
-    protocol = UDP if refused else s.pick(UDP, UDP, UDP, UDP, ICMP, GRE)
+    protocol = UDP if refused else s.pick(UDP, UDP, UDP, UDP, ICMP, ICMP, GRE)
     src, count = bots(s, s.pick(1, 1, 1, s.whole(2, 8))), s.whole(300, 1500)
     ports = s.ports(s.pick(1, 1, 1, s.whole(2, 8), s.whole(24, 300), count))
     least = (60 if len(ports) > 8 else 130) if refused else (150 if len(ports) > 8 else 350)
     starts, s.may_shape = s.arrivals(count, pace(s, least * len(src))), len(ports) > 24
     flows = s.flows(protocol, src, SERVER, starts, ports, s.pick(None, None, None, DNS))
-    if refused and len(ports) == 1 and s.chance(0.3):  # it behaves for a while
-        manners = s.repeat(flows[:1], s.whole(1, 60), s.spread(1, 100))
-        flows = flows.after(s.ask(manners, s.spread(8, 200), s.spread(4, 200)).clock.max())
+    if (protocol == ICMP or (refused and len(ports) == 1)) and s.chance(0.4):  # it behaves at first
+        manners = s.repeat(flows[: len(src)], s.whole(1, 60 if refused else 8), s.spread(1, 100))
+        behaved = s.ask(manners, s.spread(8, 200), s.spread(4, 200))
+        flows = flows.after(behaved.clock.max() + s.pick(0, s.spread(0.01, 5)))
     s.tag, flags = DOS, ECHO_REQUEST * (protocol == ICMP)
     if s.chance(0.08):
         s.send(flows, 1472, flags, fragment=FIRST_FRAGMENT)
@@ -174,6 +175,16 @@ def unwanted_stream(s: Scene) -> None:
         craft(s, flows, flags)
     if refused:
         s.reject(flows)
+
+
+def stray_fragments(s: Scene) -> None:
+    """Later fragments of datagrams that never had a first."""
+    s.place()
+    count, protocol = s.whole(200, 1000), s.pick(UDP, UDP, UDP, ICMP, TCP)
+    src = s.pick(bots(s), bots(s), s.strangers(count))
+    flows = s.flows(protocol, src, SERVER, s.arrivals(count, pace(s, 15)), 0, 0)
+    s.tag = DOS
+    s.send(flows, s.sizes(count, 8, FULL), fragment=LATER_FRAGMENT)
 
 
 def reflection(s: Scene) -> None:
@@ -268,6 +279,7 @@ SCENES: dict[Callable[[Scene], None], int] = {
     unacknowledged: 2,
     datagram_flood: 2,
     unwanted_stream: 7,
+    stray_fragments: 1,
     reflection: 3,
     false_answers: 2,
     slow_exhaustion: 3,

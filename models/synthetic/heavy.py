@@ -192,6 +192,8 @@ def stream(s: Scene) -> None:
     if answered and dst == SERVER:
         manners = s.repeat(flows, s.pick(1, 1, s.whole(2, 60)), s.spread(1, 100))
         flows = flows.after(s.ask(manners, s.spread(4, 200), s.spread(4, 200)).clock.max())
+    if protocol == ICMP:  # `ping` waits for its answers
+        hasten(s, rate)
     sent = s.repeat(flows, s.whole(300, BUDGET) // count, rate / count)
     sizes = s.sizes(len(sent), low, high) if high else np.zeros(len(sent))
     is_video = protocol == UDP and sizes.mean() > 600
@@ -204,8 +206,8 @@ def stream(s: Scene) -> None:
             s.send(sent.after(piece * 1e-5), 1472, fragment=LATER_FRAGMENT, sport=0, dport=0)
     else:
         s.send(sent, sizes, flags)
-    if answered and dst == SERVER and s.chance(0.6):
-        back = sent[:: s.pick(1, s.whole(2, 200))]
+    if answered and dst == SERVER and (protocol == ICMP or s.chance(0.6)):
+        back = sent[:: s.pick(1, s.whole(2, 16 if protocol == ICMP else 200))]
         s.reply(back, s.pick(sizes.mean(), 40))
     elif rate < 105 and dst == SERVER and s.chance(0.3):  # a call whose other end has hung up
         s.reject(sent)

@@ -10,7 +10,7 @@ from detector.bundle import BENIGN, DOS, HEAVY, SCAN, THEFT
 from detector.engine import Capacity, Engine
 from detector.engine import layout as at
 from detector.findings.exchanges import FEW_FLOWS
-from detector.packets import TCP, Mask, Packets, Rows, join
+from detector.packets import FIRST_FRAGMENT, TCP, Mask, Packets, Rows, join
 from models.labels import Labelled
 
 FAST, NEW_FLOWS = 100, 1000
@@ -66,6 +66,7 @@ def _has_cause(records: Rows) -> Mask:
         connected & spoke & ~served & lasted & (len(flows) > FEW_FLOWS),
         (stage == at.ESTABLISHED) & spoke & (len(flows) > FEW_FLOWS),
         unanswered & (kind == at.ICMP_OTHER),
+        (kind == at.PIECE) & (records["fragment"] != FIRST_FRAGMENT).all(),
         unanswered & (is_sweep or len(flows) >= NEW_FLOWS * seconds),
         unanswered & ~is_tcp & (records["signs"] & at.OUTBOUND > 0) & is_fast,
         (records["replies"] == 0) & (records["history"] & at.REJECTED > 0) & is_fast,

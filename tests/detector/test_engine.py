@@ -45,6 +45,17 @@ def test_only_the_right_acknowledgement_proves_an_address(ack, proven):
     assert engine.recent_records()["proven"].tolist() == [proven]
 
 
+def test_a_dns_client_is_watched_even_if_an_answer_is_seen_first():
+    s = scene()
+    queries = s.flows(UDP, BOT, SERVER, times(0, 1, 4), 40_000, 53)
+    s.send(queries[:1].after(-0.1), 90, back=True)
+    s.ask(queries, 60, 90)
+    engine = Engine(SMALL)
+    engine.feed(s.packets())
+    records = engine.recent_records()
+    assert records["kind"][records["sent"] > 0].tolist() == [at.LOOKUP]
+
+
 def test_an_answer_to_one_ping_is_no_consent_to_a_flood_of_them():
     s = scene()
     pings = s.flows(ICMP, BOT, SERVER, times(0, 1, 200))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from controller.network.openflow.messages import PROTOCOL, Malformed, Message, ofp, parser, unpack
+from detector.bounded import remember
 
 HEADER = struct.Struct("!BB2xI")
 TWO_SHORTS = struct.Struct("!HH")
@@ -54,9 +55,7 @@ class Channel:
             message = message.buf
         self.outbox += message[:4] + self._xid.to_bytes(4) + message[8:]
         if on_reply or on_refusal:
-            self._awaited[self._xid] = _Awaited(on_reply, on_refusal)
-            if len(self._awaited) > MAX_AWAITED:
-                self._awaited.popitem(last=False)
+            remember(self._awaited, self._xid, _Awaited(on_reply, on_refusal), MAX_AWAITED)
 
     def barrier(self, then: Callable[[], object] | None = None) -> None:
         """The switch finishes everything sent so far before it starts on anything later."""

@@ -40,6 +40,13 @@ def test_a_load_that_the_target_bears_is_a_quiet_incident(protocol):
     assert run.passed.all()
 
 
+def test_a_heavy_stream_is_reported_by_all_its_packets_however_short_it_is():
+    s = scene()
+    s.tag = HEAVY
+    s.send(s.flows(UDP, BOT, SERVER, times(0, 0.3, 5000), 5000, 5004), 100)
+    assert [(each.label, each.action) for each in Run(s).incidents] == [("heavy", "alert")]
+
+
 @pytest.mark.parametrize("bots", [1, 50])
 @pytest.mark.parametrize(
     ("delay_s", "words"), [(0.15, "ms instead of 12.0"), (np.inf, "unanswered")]

@@ -8,7 +8,17 @@ import pytest
 
 from controller.respond.settings import PolicySettings
 from controller.rules import Flags, Scope
-from detector.packets import ACK, BROADCAST_MAC, FIRST_FRAGMENT, IPV6, LATER_FRAGMENT, SYN, TCP, UDP
+from detector.packets import (
+    ACK,
+    BROADCAST_MAC,
+    FIRST_FRAGMENT,
+    IPV6,
+    LATER_FRAGMENT,
+    RST,
+    SYN,
+    TCP,
+    UDP,
+)
 from models.synthetic.scene import MULTICAST, SERVER
 from tests.traffic import (
     BOT,
@@ -154,6 +164,32 @@ def test_a_rule_against_fragments_stops_the_later_ones_too(version):
     run = Run(s, own_port=True)
     assert run.stopped > 0.97
     assert run.lost == 0
+
+
+def test_a_rule_against_syns_stops_the_resets_that_abort_them_and_no_other():
+    s = scene()
+    answered = s.reply(syn_flood(s, src=BOT), flags=SYN | ACK)
+    working = s.ask(s.connect(s.flows(TCP, BOT, SERVER, 1, 80, BROKER)), 40, 4)
+    s.send(working.after(4), flags=RST)
+    s.tag = DOS
+    s.send(answered, flags=RST)
+    run = Run(s)
+    assert (run.stopped > 0.95, run.lost) == (True, 0)
+
+
+def test_a_burst_of_queries_to_a_distant_server_is_given_a_round_trip():
+    s = scene()
+    s.tag, s.server_s = DOS, 0.05
+    s.ask(s.flows(UDP, BOT, DISTANT, times(0, 0.1, 2000), dport=53), 40, 80)
+    assert not Run(s).ruled
+
+
+def test_segments_that_their_target_resets_are_given_no_round_trip():
+    s = scene()
+    s.tag, flows = DOS, s.flows(TCP, BOT, SERVER, times(0, 1, 2000), dport=BROKER)
+    s.send(flows, flags=ACK)
+    s.reply(flows, flags=RST)
+    assert Run(s).stopped > 0.95
 
 
 def test_weak_evidence_takes_longer_and_only_limits():

@@ -70,8 +70,6 @@ def test_the_usual_floods_are_stopped_wherever_they_are_hostile(name):
     print(stopped := floods.STUDIES[name]())
     heavy = ("local", "localping") if name == "hping_icmp" else ()  # pings that are answered
     wrong = [bot for bot in floods.BOTS if (stopped[bot] >= 0.975) == (bot in heavy)]
-    if (name, wrong) == ("hping_icmp", ["outping"]) and stopped["outping"] > 0.9:
-        pytest.xfail("the network is unsure while the window holds the answered ping")
     assert wrong == [], stopped
 
 
