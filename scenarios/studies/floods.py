@@ -6,7 +6,7 @@ from typing import Any
 
 from scenarios.stage.live import Stage, perform
 from scenarios.traffic import attacks, everyday, services
-from scenarios.traffic.floods import Flood, flood
+from scenarios.traffic.floods import Flood, flood, stomp
 from scenarios.traffic.recipe import Endpoint, at, remote
 from topologies.addresses import FORGED
 from topologies.lab.isolation import Job
@@ -18,8 +18,11 @@ BOTS = ("local", "localping", "outside", "outping")
 Attack = Callable[[Host, Endpoint], Job[Any]]
 
 
-def stopped(attack: Attack) -> dict[str, float]:
-    """The share that is stopped of each of four bots. Outside targets answer only the ping."""
+def stopped(attack: Attack, connects: bool = False) -> dict[str, float]:
+    """The share that is stopped of each of four bots.
+
+    Outside targets answer only the ping. If the attack `connects`, all answer only its handshake.
+    """
 
     def play(stage: Stage) -> None:
         lab = stage.lab
@@ -28,10 +31,15 @@ def stopped(attack: Attack) -> dict[str, float]:
         for server in lab.named("server"):
             services.web_server(server)
         stage.wait(*(everyday.ping(*pair, rate=1, seconds=1) for pair in pairs[1::2]))
-        services.hide(lab["internet"])
+        (services.web_server if connects else services.hide)(lab["internet"])
         for bot, target in pairs:
             stage.attack(bot, target)
-        stage.wait(*(attack(*pair) for pair in pairs))
+        jobs = [attack(*pair) for pair in pairs]
+        if connects:
+            stage.pause(0.3)
+            for host in (*lab.named("server"), lab["internet"]):
+                services.hide(host)
+        stage.wait(*jobs)
 
     return perform(Star(*BOTS, "server1", "server2"), play).stopped_by_host
 
@@ -53,5 +61,9 @@ ATTACKS: dict[str, Attack] = {
     "mirai_syn": _mirai("syn", size=60),
     "mirai_forged_syn": _mirai("syn", size=60, sources=FORGED[4]),
     "mirai_ack": _mirai("ack", size=552),
+    "mirai_gre": _mirai("gre", size=564),
 }
 STUDIES = {name: partial(stopped, attack) for name, attack in ATTACKS.items()}
+STUDIES["mirai_stomp"] = partial(
+    stopped, partial(stomp, rate=RATE, count=COUNT, port=services.HTTP), connects=True
+)

@@ -172,8 +172,8 @@ def _slow_link(host: Host) -> None:
     )
 
 
-def _stream(lab: Lab) -> list[Job[Any]]:
-    shape = Flood("udp", 1000, 1000 * LOAD_S, services.MEDIA, size=1344, flows=1)
+def _stream(lab: Lab, kind: str = "udp") -> list[Job[Any]]:
+    shape = Flood(kind, 1000, 1000 * LOAD_S, services.MEDIA, size=1344, flows=1)
     return [flood(lab["bot"], at(lab["server"]), shape)]
 
 
@@ -204,6 +204,7 @@ STUDIES: dict[str, Callable[[], Twin]] = {
     **_pair("held", clients.WEB_PAGE, _held),
     "stream_borne": partial(twin, services.device_server, READ, _stream),
     "stream_harmful": partial(twin, _slow_link, READ, _stream),
+    "pings_harmful": partial(twin, _slow_link, READ, partial(_stream, kind="icmp")),
     "lone_stream_harmful": partial(twin, _slow_link, READ, _stream, asks="internet"),
     "transfer_borne": partial(twin, _slow_link, READ, _transfer),
     "slows_by_itself_borne": partial(
