@@ -27,7 +27,9 @@ class Floodwall(framework.app_class()):  # type: ignore[misc]
         try:
             config = current_config()
             format_logs(config.log)
-            listeners.prepare(config.network, partial(log.info, "Floodwall is ready on %s"))
+            listeners.prepare(
+                config.network, self._wrap, partial(log.info, "Floodwall is ready on %s")
+            )
             self._runtime = Runtime(config)
             serve(config, self._runtime)
         except InputError as error:
@@ -37,6 +39,9 @@ class Floodwall(framework.app_class()):  # type: ignore[misc]
     def start(self) -> None:
         super().start()
         self._runtime.start()
+
+    def _wrap(self, accepted: Any) -> object:
+        return self._runtime.wrap(accepted)
 
     def close(self) -> None:
         self._runtime.close()

@@ -27,7 +27,7 @@ VERSION = 1
 MAX_BYTES = 1 << 20
 PATH_KEYS = ("bundle", "key", "certificate", "authority")
 """Relative to the config file."""
-WORD_KEYS = ("mode", "action", "when", "labels", "log")
+WORD_KEYS = ("mode", "action", "when", "labels", "log", "forwarding")
 """Their values are words of ours, in any letter case."""
 
 

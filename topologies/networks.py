@@ -22,12 +22,13 @@ class Network(Topo):  # type: ignore[misc]
     """Numbers its hosts in the order that they are added. Names have at most 10 characters."""
 
     def __init__(self, *args: Any, **params: Any) -> None:
-        self._numbers = itertools.count(1)
+        self._numbered = 0
         super().__init__(*args, **params)
 
     def add_hosts(self, names: Iterable[str], parent: str, kind: type[Host] = Host) -> None:
         for name in names:
-            self.addLink(self.addHost(name, cls=kind, number=next(self._numbers)), parent)
+            self._numbered += 1
+            self.addLink(self.addHost(name, cls=kind, number=self._numbered), parent)
 
     def add_internet(self, switch: str) -> None:
         self.addLink(self.addHost("internet", cls=Internet, number=GATEWAY), switch)

@@ -24,41 +24,61 @@ SETTINGS = [
 ]
 
 
+def fill_in_checksums(host: Any) -> None:
+    """Turn off a host's offloads, since the userspace datapath forwards a frame as it is."""
+    for interface in host.intfNames():
+        host.cmd("ethtool", "-K", interface, "tx", "off")
+
+
 class Host(mininet.node.Host):  # type: ignore[misc]
-    """A host with an IPv4 and an IPv6 address, both made from its `number`."""
+    """A host with an IPv4 and an IPv6 address, both made from its `number`.
+
+    `given` is what someone else's topology says of it: its `ip`, `mac` and `defaultRoute` count.
+    """
 
     name: str
     pid: int
     plan = LAN
 
-    def __init__(self, name: str, number: int = 0, **params: Any) -> None:
+    def __init__(
+        self, name: str, number: int = 0, given: dict[str, Any] | None = None, **params: Any
+    ) -> None:
         super().__init__(name, **params)
-        self.number = number
-        self.mac = addresses.mac(number).to_bytes(6).hex(":")
+        self.number, self._given = number, given or {}
+        self.mac = self._given.get("mac") or addresses.mac(number).to_bytes(6).hex(":")
+        self.mac_number = int(self.mac.replace(":", ""), 16)
         self.ip, self.ip6 = self.address(4), self.address(6)
         self.run("sysctl", "-qw", *SETTINGS)
 
     def address(self, version: int) -> str:
-        return str(self.plan[version][self.number])
+        return self._with_prefix(version).partition("/")[0]
 
     @property
     def interface(self) -> str:
-        return f"{self.name}-eth0"
+        return str(self.defaultIntf())
+
+    def _with_prefix(self, version: int) -> str:
+        if version == 4 and (given := self._given.get("ip")):
+            return str(given if "/" in given else f"{given}/8")  # as in Mininet
+        return f"{self.plan[version][self.number]}/{self.plan[version].prefixlen}"
 
     def config(self, **_: Any) -> None:
         self.defaultIntf().ip, self.defaultIntf().mac = self.ip, self.mac
         self.run("ip", "-batch", "-", stdin="\n".join(["link set lo up", *self._ip_commands()]))
-        # The userspace datapath forwards a frame as it is, so its checksum must be filled in.
-        self.run("ethtool", "-K", self.interface, "tx", "off")
+        if not self.params.get("offloads"):
+            fill_in_checksums(self)
 
     def _ip_commands(self) -> list[str]:
         commands = [f"link set {self.interface} down address {self.mac}"]
         commands.append(f"link set {self.interface} up")
-        for network in self.plan.values():
-            commands.append(
-                f"address add {network[self.number]}/{network.prefixlen} dev {self.interface}"
-            )
-            if self.number != GATEWAY:
+        for version, network in self.plan.items():
+            commands.append(f"address add {self._with_prefix(version)} dev {self.interface}")
+            if version == 4 and self._given.keys() & {"ip", "defaultRoute"}:
+                if route := self._given.get("defaultRoute"):
+                    commands.append(
+                        f"route add default {route if ' ' in route else f'dev {route}'}"
+                    )
+            elif self.number != GATEWAY:
                 commands.append(f"route add default via {network[GATEWAY]}")
         return commands
 

@@ -1,4 +1,4 @@
-"""A switch's socket, wrapped so that the framework sees only the handshake and the echoes."""
+"""A switch's socket, wrapped so that the framework never sees what is only for us."""
 
 import contextlib
 import logging
@@ -9,6 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from controller import framework
+from controller.live.guests import Guests
+from controller.network.openflow.channel import answers_us
 from controller.network.openflow.framing import HEADER, BrokenStream, Framer, Read
 from controller.network.openflow.messages import (
     FEATURES,
@@ -18,6 +20,7 @@ from controller.network.openflow.messages import (
     port_descriptions,
     unpack,
 )
+from controller.network.switch import cookies
 
 log = logging.getLogger(__name__)
 hub = framework.load("lib.hub")
@@ -32,10 +35,14 @@ MULTIPART = struct.Struct("!H6x")
 
 
 class Connection:
-    def __init__(self, wrapped: Any) -> None:
+    def __init__(
+        self, wrapped: Any, guests: Guests, on_auxiliary: Callable[[int, "Connection"], None]
+    ) -> None:
+        """`on_auxiliary` gets a switch's id, if this turns out to be a further connection of it."""
         self.on_read: Callable[[Read], None] | None = None  # after the handshake
         self._socket = wrapped
-        self._framer = Framer()
+        self._guests, self._on_auxiliary = guests, on_auxiliary
+        self._framer = Framer(shared=guests.want_packet_ins)
         self._backlog = bytearray()
         self._writing = False
         # Without the privilege, the kernel's own tuning reaches further than SO_RCVBUF may.
@@ -110,15 +117,24 @@ class Connection:
         if version == ofp.OFP_VERSION and kind in (ofp.OFPT_ECHO_REQUEST, ofp.OFPT_ECHO_REPLY):
             return True
         if self.on_read:
-            return False
+            return self._is_for_guests(message)
         if kind == ofp.OFPT_HELLO and version in KNOWN_VERSIONS:
             list(chain(body, length_at=2, shortest=4))
         elif version != ofp.OFP_VERSION:
             raise Malformed
         elif kind == ofp.OFPT_FEATURES_REPLY:
-            unpack(FEATURES, body)
+            dpid, _, auxiliary = unpack(FEATURES, body)
+            if auxiliary:  # the framework would take it for the main one, and close that
+                self._on_auxiliary(dpid, self)
+            return not auxiliary
         elif kind == ofp.OFPT_MULTIPART_REPLY and unpack(MULTIPART, body) == (ofp.OFPMP_PORT_DESC,):
             port_descriptions(body[MULTIPART.size :])
         else:
-            return False
+            return self._is_for_guests(message)
         return True
+
+    def _is_for_guests(self, message: bytes) -> bool:
+        if not self._guests.present or answers_us(message):
+            return False
+        cookie = int.from_bytes(message[HEADER : HEADER + 8])
+        return not (message[1] == ofp.OFPT_FLOW_REMOVED and cookies.is_ours(cookie))

@@ -9,7 +9,6 @@ from typing import Any
 
 from controller import framework
 from controller.live.binding import bind_when_possible
-from controller.live.connection import Connection
 from controller.network.settings import NetworkSettings, Tls
 from detector.errors import InputError
 
@@ -19,8 +18,13 @@ USUAL_PORTS = (6653, 6633)
 ECHO_EVERY_S, MISSED_ECHOES = 10, 2
 
 
-def prepare(settings: NetworkSettings, on_listening: Callable[[str], object]) -> None:
-    """Call before the framework starts to listen. Once it does, `on_listening` is told where."""
+def prepare(
+    settings: NetworkSettings, wrap: Callable[[Any], object], on_listening: Callable[[str], object]
+) -> None:
+    """Call before the framework starts to listen. Once it does, `on_listening` is told where.
+
+    The framework gets what `wrap` makes of each socket that it accepts.
+    """
     server = framework.load("controller.controller")
     options = server.CONF
     defaults: dict[str, object] = {
@@ -44,7 +48,7 @@ def prepare(settings: NetworkSettings, on_listening: Callable[[str], object]) ->
             except OSError as error:
                 log.warning("A connection from %s is refused: %s", address[0], error)
                 return
-        serve(Connection(accepted), address)
+        serve(wrap(accepted), address)
 
     server.datapath_connection_factory = serve_wrapped
     host, ports = options.ofp_listen_host, (port,) if port else USUAL_PORTS

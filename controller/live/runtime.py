@@ -15,9 +15,12 @@ from controller.config import Config
 from controller.defence import Defence
 from controller.kernels import load_kernels
 from controller.live.arrival import spread
-from controller.live.connection import hub
+from controller.live.connection import Connection, hub
+from controller.live.guests import Guests
 from controller.network.core import Network
 from controller.network.openflow.framing import NOTHING, Diverted, Read
+from controller.service.state import State
+from controller.service.switch_memory import SwitchMemory
 from detector.bundle import Bundle
 from detector.errors import InputError
 from detector.memory import trim
@@ -36,6 +39,9 @@ class Runtime:
         self.defence = Defence(Bundle.load(config.bundle), config.policy)
         self.pool = Pool(self.defence.bundle.path, config.workers)
         self.network = Network(config.network, self.defence)
+        self._memory = SwitchMemory(State.own().switches)
+        self.network.context.theirs.update(self._memory.kept)
+        self._guests = Guests()
         self._datapaths: dict[int, Any] = {}
         self._arrived: list[Packets] = []
         self._diverted: list[tuple[int, Diverted]] = []  # by switch, in the order of `_arrived`
@@ -47,6 +53,9 @@ class Runtime:
         self._await_workers()
 
     def start(self) -> None:
+        self._guests = Guests.find()
+        if self._guests.want_packet_ins:
+            self.network.context.controller_id = 0
         trim()
         for step in (self._serve_packets, self._serve_workers):
             hub.spawn(forever, step)
@@ -63,10 +72,9 @@ class Runtime:
         self._retired.append(self.pool)  # closed by the thread that waits on its sockets
         self.pool = pool
         self.defence.reconfigure(loaded, config.policy, clock.now())
-        self.network.context.settings = config.network
+        self.network.reconfigure(config.network)
         for dpid in self._datapaths.keys() - (config.network.datapaths or self._datapaths.keys()):
             self._datapaths[dpid].socket.hang_up()
-        self.network.topology.changed.update(self.network.switches)
         self.push()
 
     def push(self) -> None:
@@ -82,7 +90,11 @@ class Runtime:
         judging = {**self.pool.counts, "backlog": self.pool.backlog}
         return {**self.network.context.totals, **self.defence.counters(), **judging}
 
+    def wrap(self, accepted: Any) -> Connection:
+        return Connection(accepted, self._guests, self._add_auxiliary)
+
     def connected(self, datapath: Any) -> None:
+        datapath.xid %= 1 << 30  # far below ours
         dpid, connection = datapath.id, datapath.socket
         host, port = datapath.address[:2]
         if not self.network.connect(dpid, f"{host}:{port}", clock.now()):
@@ -99,6 +111,16 @@ class Runtime:
         if datapath in self._datapaths.values():
             del self._datapaths[datapath.id]
             self.network.disconnect(datapath.id)
+
+    def _add_auxiliary(self, dpid: int, connection: Connection) -> None:
+        """Take the packet-ins of a switch's further connection, if it comes from the same host."""
+        host = connection.getpeername()[0]
+
+        def on_read(read: Read) -> None:
+            if (main := self._datapaths.get(dpid)) and main.address[0] == host:
+                self._read(dpid, read._replace(messages=[]))
+
+        connection.on_read = on_read
 
     def _await_workers(self) -> None:
         workers = len(self.pool.pids())
@@ -147,6 +169,7 @@ class Runtime:
         if clock.now() >= self._tick_at:
             self._tick_at = clock.now() + TICK_S
             self.network.tick(clock.now())
+            self._memory.keep(self.network.context.theirs)
         self._step()
         self.push()
 

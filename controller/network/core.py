@@ -1,24 +1,25 @@
 """All the switches together. Call `flush` after any other method, and send what it returns."""
 
 import logging
-from dataclasses import dataclass
 from functools import partial
 
-from controller.network import probes
+from controller.network.attachment import UNFORWARDED, Attachment
 from controller.network.context import Context, Listener
 from controller.network.hosts import Hosts
 from controller.network.openflow import messages
-from controller.network.openflow.channel import HEADER, Channel
+from controller.network.openflow.channel import HEADER
 from controller.network.openflow.framing import NOTHING, Diverted, Read
 from controller.network.openflow.messages import Malformed, ofp
-from controller.network.openflow.roles import Role
+from controller.network.prober import Prober
 from controller.network.routing import Router
 from controller.network.settings import NetworkSettings
 from controller.network.switch import cookies
 from controller.network.switch.connected import Switch
 from controller.network.switch.cookies import Kind, kind_of
 from controller.network.switch.enforcement import Enforcement, Placement, Site
-from controller.network.switch.survey import Survey
+from controller.network.switch.inventory import Inventory
+from controller.network.switch.pipeline import HOLD, OFF_TREE, Forwarding
+from controller.network.switch.survey import Features
 from controller.network.switch.tap import Tap
 from controller.network.topology import PATIENCE, State, Topology
 from controller.rules import Change, Ingress, Install
@@ -29,22 +30,16 @@ PORT_STATES: dict[int, State] = {Kind.EDGE: State.EDGE, Kind.LINK: State.LINK}
 NO_PORTS = Tap().ports
 
 
-@dataclass(slots=True)
-class Connection:
-    address: str
-    channel: Channel
-    role: Role
-    survey: Survey | None = None  # under way
-
-
 class Network:
     def __init__(self, settings: NetworkSettings, listener: Listener) -> None:
         self.context = Context(settings, listener)
         self.topology = Topology(self.context)
         self.hosts = Hosts(self.topology, self.context)
-        self.connections: dict[int, Connection] = {}
+        self.connections: dict[int, Attachment] = {}
         self.switches: dict[int, Switch] = {}  # those surveyed, and ours to command
         self._router = Router(self.topology, self.hosts, self.switches)
+        self._prober = Prober(self.topology, self.hosts, self.switches, self.context)
+        self._surveyed: set[int] = set()  # the switches whose surveys are under way
         self._rules: dict[int, Enforcement] = {}
         self._away: dict[int, int] = {}  # for how many ticks
         self._unsent: set[int] = set()
@@ -54,7 +49,10 @@ class Network:
         """When `flush` next has something to do, if nothing else happens."""
         if self._router.busy:
             return self.context.now
-        return min(self.topology.held.values(), default=float("inf"))
+        surveys = (self.connections[dpid].due_at for dpid in self._surveyed)
+        return min(
+            self.hosts.moves.due_at, self._prober.due_at, *self.topology.held.values(), *surveys
+        )
 
     def placements(self) -> dict[int, Placement]:
         """Every rule by its id, with its state in the switch and its counters."""
@@ -67,8 +65,7 @@ class Network:
             log.warning("Switch %x at %s is refused: its id is not in `datapaths`", dpid, address)
             return False
         self._let_go(dpid)
-        channel = Channel()
-        self.connections[dpid] = Connection(address, channel, Role(channel, settings.standby))
+        self.connections[dpid] = Attachment(dpid, address, self.context)
         if settings.standby:
             log.info("Standing by for switch %x", dpid)
         self._advance(dpid)
@@ -77,13 +74,29 @@ class Network:
     def disconnect(self, dpid: int) -> None:
         log.warning("Switch %x disconnected", dpid)
         del self.connections[dpid]
+        self._surveyed.discard(dpid)
         self._let_go(dpid)
+
+    def reconfigure(self, settings: NetworkSettings) -> None:
+        """Take new settings. If they change who is to forward, every switch is surveyed again."""
+        before, self.context.settings = self.context.settings, settings
+        self.topology.changed.update(self.switches)
+        for dpid, connection in self.connections.items():
+            if settings.forwarding != before.forwarding:
+                connection.survey = None
+                self._let_go(dpid)
+                self._advance(dpid)
 
     def receive(self, dpid: int, read: Read, now: float) -> Packets:
         """Take one read from a switch. Returns what its taps copied and its rules diverted."""
         self.context.now, connection = now, self.connections[dpid]
         tapped, packets = NOTHING, read.packets
-        if len(packets) and connection.role.commands:
+        if (beacons := packets["port"] == ofp.OFPP_CONTROLLER).any():
+            for beacon in packets["src_mac"][beacons].tolist():
+                connection.election.hear(beacon)
+            packets = packets.compress(~beacons)
+            self._advance(dpid)
+        if len(packets) and connection.is_guarding:
             self.context.totals["packet_ins"] += len(packets) - len(read.diverted)
             self.context.totals["packets_diverted"] += len(read.diverted)
             switch = self.switches.get(dpid)
@@ -99,7 +112,7 @@ class Network:
     def pass_on(self, dpid: int, diverted: Diverted) -> None:
         """Send a diverted frame on its way, as the forward table would have."""
         if diverted.frame and (switch := self.switches.get(dpid)):
-            ports = self._router.ports_to(dpid, diverted.frame)
+            ports = switch.pipeline.onward or self._router.ports_to(dpid, diverted.frame)
             switch.channel.send(messages.packet_out(ports, diverted.frame, diverted.port))
             self._rules[dpid].passed_on(diverted.rule_id)
             self._unsent.add(dpid)
@@ -116,9 +129,7 @@ class Network:
         """Once a second. Patience is counted in ticks, so a stall here blames no link or host."""
         self.context.now = now
         for dpid, connection in self.connections.items():
-            connection.role.tick()
-            if connection.survey:
-                connection.survey.tick()
+            connection.tick()
             self._advance(dpid)
         self.topology.tick()
         self.hosts.tick()
@@ -138,9 +149,13 @@ class Network:
     def flush(self, now: float) -> dict[int, bytes]:
         """What to send to each switch."""
         self.context.now, topology, hosts = now, self.topology, self.hosts
+        for dpid in [each for each in self._surveyed if self.connections[each].due_at <= now]:
+            self._advance(dpid)
+        if hosts.moves.due_at <= now:
+            hosts.settle_moves()
         if topology.held:
             topology.open_due()
-        if topology.changed:
+        if topology.changed or topology.needs_plan:
             hosts.vacate(topology.vacated)
             topology.vacated.clear()
             replanned = topology.plan()
@@ -153,15 +168,14 @@ class Network:
         if self._router.busy:
             self._router.work()
             self._unsent.update(self.switches)
-        if topology.to_probe or hosts.to_probe:
-            self._probe()
+        self._unsent |= self._prober.send()
         if not self._unsent:
             return {}
         channels = {d: self.connections[d].channel for d in self._unsent & self.connections.keys()}
         self._unsent.clear()
         return {dpid: channel.drain() for dpid, channel in channels.items() if channel.outbox}
 
-    def _handle(self, dpid: int, connection: Connection, message: bytes) -> None:
+    def _handle(self, dpid: int, connection: Attachment, message: bytes) -> None:
         version, kind, _ = HEADER.unpack_from(message)
         body = message[HEADER.size :]
         if version != ofp.OFP_VERSION:
@@ -169,62 +183,86 @@ class Network:
         if kind == ofp.OFPT_PORT_STATUS:
             for port in messages.port_descriptions(body[8:]):
                 if connection.survey:
-                    connection.survey.port_changed(port, removed=body[0] == ofp.OFPPR_DELETE)
+                    connection.survey.inventory.port_changed(
+                        port, removed=body[0] == ofp.OFPPR_DELETE
+                    )
                 elif dpid in self.switches and body[0] == ofp.OFPPR_DELETE:
                     self.topology.remove(Ingress(dpid, port.number))
                 elif dpid in self.switches:
                     self.topology.describe(dpid, port)
         elif kind == ofp.OFPT_FLOW_REMOVED:
-            if dpid in self.switches and cookies.is_ours(int.from_bytes(body[:8])):
-                log.warning("Our entries vanished from switch %x and are put back", dpid)
-                self._let_go(dpid)
+            if cookies.is_ours(int.from_bytes(body[:8])):
+                connection.survey = None  # what it has read is out of date
+                if switch := self.switches.get(dpid):
+                    switch.wiped |= any(map(switch.tables.has_last_resort, body[11:12]))
         else:
             connection.channel.receive(message)
 
     def _advance(self, dpid: int) -> None:
         connection, switch = self.connections[dpid], self.switches.get(dpid)
         self._unsent.add(dpid)
-        if not connection.role.commands:
-            connection.survey = None
+        if not connection.election.commands:
+            connection.stand_by()
+            self._surveyed.discard(dpid)
             if switch:
                 log.warning("Another controller took over switch %x: standing by", dpid)
                 self._let_go(dpid)
                 self._rules[dpid].forget(self.context.listener.handed_over(dpid, self.context.now))
-        elif switch:
+        elif switch and not (switch.wiped or switch.stale):
             if switch.meters.changed:
                 self.topology.changed.add(dpid)
-        elif connection.survey is None:
-            connection.survey = Survey(connection.channel)
-        elif connection.survey.done:
-            self._take(dpid, connection, connection.survey)
-            connection.survey = None
+            if switch.unforwarded != (connection.warning == UNFORWARDED):
+                connection.warn(UNFORWARDED if switch.unforwarded else "")
+        else:
+            if switch and switch.wiped:
+                log.warning("Our entries vanished from switch %x and are put back", dpid)
+            self._let_go(dpid)
+            self._surveyed.add(dpid)
+            if found := connection.advance():
+                self._surveyed.discard(dpid)
+                self._take(dpid, connection, *found)
 
-    def _take(self, dpid: int, connection: Connection, survey: Survey) -> None:
-        log.info("Switch %x connected from %s", dpid, connection.address)
-        for shortcoming in survey.features.shortcomings():
+    def _take(
+        self, dpid: int, connection: Attachment, features: Features, inventory: Inventory
+    ) -> None:
+        forwarding = features.pipeline.forwarding
+        log.info(
+            "Switch %x connected from %s; forwarding: %s", dpid, connection.address, forwarding
+        )
+        for shortcoming in features.shortcomings():
             log.warning("Switch %x lacks %s", dpid, shortcoming)
         rules, channel = self._rules_of(dpid), connection.channel
-        switch = self.switches[dpid] = Switch(dpid, channel, survey, rules, self.context)
+        switch = Switch(dpid, channel, features, inventory, rules, self.context)
+        self.switches[dpid] = switch
+        if inventory.is_open_vswitch:
+            was_ours = connection.has_forwarded(Forwarding.NORMAL, Forwarding.OWN)
+            switch.configure(inventory, was_ours or inventory.forwards_for_us)
+        stayed = connection.features is not None and dpid in self.topology.ports
         self._away.pop(dpid, None)
-        self._read_back(switch, survey)
-        self.context.listener.surveyed(dpid, switch.features.abilities)
+        self._read_back(switch, inventory, stayed)
+        connection.finish(features, inventory)
+        self.context.listener.surveyed(dpid, features.abilities)
         ports_for = partial(self._router.ports_for, dpid)
-        site = Site(channel, switch.features, switch.meters, switch.tables, ports_for)
-        rules.attach(site, [pair for pair in survey.ours if kind_of(pair[0].cookie) == Kind.RULE])
+        site = Site(channel, features, switch.meters, switch.tables, ports_for)
+        found = [pair for pair in inventory.ours if kind_of(pair[0].cookie) == Kind.RULE]
+        rules.attach(site, found)
         switch.meters.delete_orphans()
 
-    def _read_back(self, switch: Switch, survey: Survey) -> None:
+    def _read_back(self, switch: Switch, inventory: Inventory, stayed: bool) -> None:
         """Take ports and hosts from the switch's entries, so that a restart interrupts nothing."""
-        states, floods, routes = {}, set[int](), []
+        states, shut, routes = {}, set[int](), []
         for entry in switch.found:
             fields, kind = dict(entry.match), kind_of(entry.cookie)
             if kind in PORT_STATES and "in_port" in fields:
                 states[fields["in_port"]] = PORT_STATES[kind]
             elif kind == Kind.ROUTE and entry.outputs and "eth_dst" in fields:
                 routes.append((fields, entry))
-            elif not fields:
-                floods.update(entry.outputs)
-        self.topology.join(switch.dpid, list(survey.ports.values()), states, floods)
+            elif entry.priority in (HOLD, OFF_TREE) and "in_port" in fields:
+                shut.add(fields["in_port"])
+        forwarding, ports = switch.pipeline.forwarding, list(inventory.ports.values())
+        if forwarding is not Forwarding.EXISTING and not inventory.forwards_for_us:
+            states = {}  # no tree of ours has kept them free of loops
+        self.topology.join(switch.dpid, forwarding, ports, None if stayed else states, shut)
         for fields, entry in routes:
             mac, vlan = parse_mac(fields["eth_dst"]), fields.get("vlan_vid", 0) & 0xFFF
             ingress = Ingress(switch.dpid, entry.outputs[0])
@@ -240,23 +278,3 @@ class Network:
         if dpid not in self._rules:
             self._rules[dpid] = Enforcement(dpid, self.context)
         return self._rules[dpid]
-
-    def _probe(self) -> None:
-        topology = self.topology
-        for ingress in topology.to_probe:
-            switch, port = self.switches.get(ingress.dpid), topology.port(ingress)
-            if switch and port and port.token:
-                probe = messages.packet_out((ingress.port,), probes.link_probe(ingress, port.token))
-                if port.state is State.HELD:
-                    switch.channel.barrier()  # the hold is in force before the token is out
-                switch.channel.send(probe)
-                if port.state is State.HELD:
-                    switch.channel.barrier(partial(topology.probe_left, ingress, port.token))
-                self._unsent.add(ingress.dpid)
-        for mac, vlan, ingress, address, _ in self.hosts.to_probe:
-            if switch := self.switches.get(ingress.dpid):
-                frame = probes.host_probe(mac, vlan, address)
-                switch.channel.send(messages.packet_out((ingress.port,), frame))
-                self._unsent.add(ingress.dpid)
-        topology.to_probe.clear()
-        self.hosts.to_probe.clear()

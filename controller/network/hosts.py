@@ -1,4 +1,4 @@
-"""Where each host is. A host is believed to have left only when it does not answer a probe."""
+"""Where each host is. An idle one is forgotten only when it does not answer a probe."""
 
 import logging
 from collections import Counter
@@ -9,6 +9,7 @@ import numpy as np
 
 from controller.network.context import Context
 from controller.network.learning import CANDIDATE_BITS, HOST, MAX_NEWS, RESOLVED, sift
+from controller.network.moves import ANSWER_S, Moves
 from controller.network.topology import Topology
 from controller.rules import Ingress
 from detector.packets import (
@@ -17,6 +18,7 @@ from detector.packets import (
     Packets,
     Rows,
     format_mac,
+    join,
     to_address,
     to_halves,
 )
@@ -40,7 +42,6 @@ class Host(NamedTuple):
 class Doubt(NamedTuple):
     since: float
     probes: int
-    claimant: Ingress | None
 
 
 class Hosts:
@@ -48,6 +49,8 @@ class Hosts:
         # Work for the caller, which takes from each.
         self.changed: set[int] = set()  # keys
         self.to_probe: list[Host] = []
+        self.to_announce: list[Host] = []
+        self.moves = Moves()
         self._topology, self._context = topology, context
         self._rows: Rows = np.zeros(0, HOST)
         self._candidates = np.zeros(1 << CANDIDATE_BITS, HOST)
@@ -90,14 +93,14 @@ class Hosts:
                 for row in news[:raised].tolist():
                     self._consider(row)
         if len(probes):
-            for token, port in set(map(tuple, probes.tolist())):
+            for token, port in dict.fromkeys(map(tuple, probes.tolist())):
                 self._topology.hear(token, Ingress(dpid, port))
         return packets[:kept]
 
     def adopt(self, mac: int, vlan: int, ingress: Ingress, ipv4: int) -> None:
         address = (0, ipv4 and IPV4_PREFIX | ipv4)
         key, trust = vlan << 48 | mac, RESOLVED if ipv4 else 0
-        self._consider((key, ingress.dpid, *address, self._context.now, 0, ingress.port, trust))
+        self._consider((key, ingress.dpid, *address, self._context.now, 0, ingress.port, trust, 0))
 
     def vacate(self, ports: Iterable[Ingress]) -> None:
         for ingress in ports:
@@ -108,13 +111,12 @@ class Hosts:
 
     def tick(self) -> None:
         self._budget = NEWS_PER_TICK
+        self.moves.expire(self._context.now)
         gone = []
         for key, doubt in list(self._doubts.items()):
             host = self.get(key)
             if host is None or host.seen_at >= doubt.since:
                 del self._doubts[key]
-                if host and doubt.claimant:
-                    self._report_forgery(host, doubt.claimant)
             elif doubt.probes >= PROBES:
                 del self._doubts[key]
                 gone.append(key)
@@ -125,38 +127,68 @@ class Hosts:
             self._forget(np.isin(self._rows["key"], np.array(gone, np.uint64)))
         idle = self._rows["key"][self._rows["seen"] < self._context.now - IDLE_S]
         for key in idle[: max(MAX_DOUBTS // 2 - len(self._doubts), 0)].tolist():
-            self._doubt(key, None)
+            if key not in self._doubts and (host := self.get(key)):
+                self._doubts[key] = Doubt(self._context.now, 1)
+                self.to_probe.append(host)
+
+    def settle_moves(self) -> None:
+        """Take each move's second step. Call it when `moves` are due."""
+        for key, move in self.moves.take_due(self._context.now):
+            if move.asks_first:
+                self._relocate(key, move.new)
+            elif host := self.get(key):
+                self.to_probe.append(host._replace(ingress=move.old))
 
     def _consider(self, row: tuple[float, ...]) -> None:
-        key, ingress = int(row[0]), _host(row).ingress
+        key, ingress, now = int(row[0]), _host(row).ingress, self._context.now
         if not self._topology.is_edge(ingress):
             return
-        known, settings = self.get(key), self._context.settings
-        if known and known.ingress != ingress:
-            self._doubt(key, ingress)
-        elif known:
+        if (known := self.get(key)) is None:
+            self._add(row)
+        elif row[-1] and (move := self.moves.answered(key, ingress, now)):
+            self._put_back(key, ingress, move.new)
+        elif known.ingress == ingress:
             self.changed.add(key)
-        elif (
+        elif not row[-1]:
+            move = self.moves.claim(key, known.ingress, ingress, now)
+            if not self.moves.is_contested(key, now):
+                self._relocate(key, ingress)
+            elif move:
+                self.to_probe.append(known)
+
+    def _put_back(self, key: int, ingress: Ingress, claimant: Ingress) -> None:
+        self._relocate(key, ingress)
+        if host := self.get(key):
+            self._rows["raised"][self._place(key)] = self._context.now + ANSWER_S
+            self.to_announce.append(host)
+            self._report_forgery(host, claimant)
+
+    def _relocate(self, key: int, ingress: Ingress) -> None:
+        index = self._index(key)
+        if index is not None and self._topology.is_edge(ingress):
+            row = self._rows[index].copy()
+            if (row["dpid"], row["port"]) != ingress:
+                row["dpid"], row["port"], row["seen"] = *ingress, self._context.now
+                self._forget(self._rows["key"] == key)
+                self._add(row.item())
+
+    def _add(self, row: tuple[float, ...]) -> None:
+        key, ingress, settings = int(row[0]), _host(row).ingress, self._context.settings
+        if (
             len(self._rows) < settings.max_hosts
             and self._counts[ingress] < settings.max_hosts_per_port
         ):
             rows, at = self._rows, self._place(key)
-            self._rows = np.concatenate((rows[:at], np.array([row], HOST), rows[at:]))
+            self._rows = join([rows[:at], np.array([row], HOST), rows[at:]])
             self.changed.add(key)
             self._counts[ingress] += 1
-            self._announce(ingress)
+            self._count_stations(ingress)
         else:
             self._context.totals["hosts_refused"] += 1
             if ingress not in self._crowded:
-                log.warning("No room for more hosts on %s: their traffic is flooded", ingress)
+                log.warning("No room for more hosts on %s: they are not learned", ingress)
                 self._crowded.add(ingress)
-                self._announce(ingress)
-
-    def _doubt(self, key: int, claimant: Ingress | None) -> None:
-        host = self.get(key)
-        if host and key not in self._doubts and len(self._doubts) < MAX_DOUBTS:
-            self._doubts[key] = Doubt(self._context.now, 1, claimant)
-            self.to_probe.append(host)
+                self._count_stations(ingress)
 
     def _forget(self, gone: np.typing.NDArray[np.bool_]) -> None:
         self.changed.update(self._rows["key"][gone].tolist())
@@ -165,9 +197,9 @@ class Hosts:
         self._counts -= left
         for ingress in left:
             self._crowded.discard(ingress)
-            self._announce(ingress)
+            self._count_stations(ingress)
 
-    def _announce(self, ingress: Ingress) -> None:
+    def _count_stations(self, ingress: Ingress) -> None:
         # A port with hosts that we cannot count must never pass for one host's own.
         least = 2 if ingress in self._crowded else 0
         self._context.listener.stations(ingress, max(self._counts[ingress], least))
@@ -193,6 +225,6 @@ def split_key(key: int) -> tuple[int, int]:
 
 
 def _host(row: tuple[float, ...]) -> Host:
-    key, dpid, hi, lo, _, _, port, trust = map(int, row)
+    key, dpid, hi, lo, _, _, port, trust, _ = map(int, row)
     address = to_address(hi, lo) if trust else None
     return Host(*split_key(key), Ingress(dpid, port), address, row[4])

@@ -7,6 +7,7 @@ port addresses it, or once it speaks again after a second. Randomly forged ones 
 import numpy as np
 from numpy.typing import NDArray
 
+from controller.network.probes import PROBE_MAC
 from detector.jit import kernel
 from detector.packets import ARP, DIVERTED, ICMPV6, IPV4, IPV4_PREFIX, IPV6, LLDP, Packets, Rows
 
@@ -18,14 +19,17 @@ HOST = np.dtype(
         ("hi", "u8"),  # its best known address, at which to probe it
         ("lo", "u8"),
         ("seen", "f8"),
-        ("raised", "f8"),  # a host's last challenge, or a candidate's first packet
+        ("raised", "f8"),  # from when a host may next be claimed, or a candidate's first packet
         ("port", "u4"),
         ("trust", "u4"),  # in that address
-    ]
+        ("answers", "?"),  # in news: the packet answers a probe
+    ],
+    align=True,
 )
 SOURCED, SOLICITED, RESOLVED = 1, 2, 3  # a router sources others' addresses, but ARPs for its own
 CANDIDATE_BITS = 16
 CANDIDATE_S = 5.0
+CLAIM_GAP_S = 0.02
 MAX_NEWS = 64
 GROUP = np.uint64(1 << 40)
 SPREAD = np.uint64(0x9E3779B97F4A7C15)
@@ -93,18 +97,19 @@ def _place(ordered: Rows, value: np.integer) -> int:
 
 @kernel
 def _from_host(packet: np.void, trust: int, hosts: Rows, at: int, news: Rows, out: int) -> int:
-    host = hosts[at]
+    host, answers = hosts[at], packet["dst_mac"] == PROBE_MAC
     if _same_port(packet, host):
-        improved = trust > host["trust"]
+        is_news = trust > host["trust"]
         _note(packet, trust, host)
-        if improved:
-            news[out] = host
-        return int(improved)
-    if packet["time"] - host["raised"] < 1:
+    else:
+        is_news = packet["time"] >= host["raised"]
+        if is_news:
+            host["raised"] = packet["time"] + CLAIM_GAP_S
+    if not (is_news or answers):
         return 0
-    host["raised"] = packet["time"]
     news[out] = host
     news[out]["dpid"], news[out]["port"] = packet["dpid"], packet["port"]
+    news[out]["answers"] = answers
     return 1
 
 

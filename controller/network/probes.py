@@ -1,4 +1,4 @@
-"""The frames that the controller itself sends: LLDP to find links, ARP and ND to find hosts."""
+"""The frames that the controller itself sends: LLDP for links, ARP, RARP and ND for hosts."""
 
 import secrets
 import struct
@@ -7,10 +7,13 @@ from ipaddress import IPv4Address, IPv6Address
 import dpkt
 
 from controller.rules import Ingress
-from detector.packets import ARP, ICMPV6, IPV4, IPV6, LLDP, Address
+from detector.packets import ARP, BROADCAST_MAC, ICMPV6, IPV4, IPV6, LLDP, Address
 
 PROBE_MAC = 0x02F100D0_0001
-NEAREST_BRIDGE = 0x0180C200000E
+TOKEN_PREFIX, TOKEN_MASK = 0x06F1 << 32, 0xFFFF << 32
+NEXT_BRIDGE = 0x0180C2000003
+"""One of LLDP's three groups. Other controllers' entries take the usual one for themselves."""
+RARP, REVERSE_REQUEST = 0x8035, 3
 VLAN_TAG = 0x8100
 LOCALLY_ASSIGNED = b"\x07"
 SOLICITATION = 135
@@ -18,14 +21,26 @@ SOLICITATION = 135
 
 def new_token() -> int:
     """A secret that passes for a unicast MAC address, so that the packet decoder reads it."""
-    return secrets.randbits(48) & ~(1 << 40) | 1 << 41
+    return TOKEN_PREFIX | secrets.randbits(32)
 
 
 def link_probe(ingress: Ingress, token: int) -> bytes:
     chassis, port = f"dpid:{ingress.dpid:016x}".encode(), str(ingress.port).encode()
     fields = {1: LOCALLY_ASSIGNED + chassis, 2: LOCALLY_ASSIGNED + port, 3: b"\0\x78", 0: b""}
     body = b"".join((kind << 9 | len(value)).to_bytes(2) + value for kind, value in fields.items())
-    return _frame(NEAREST_BRIDGE, token, 0, LLDP, body)
+    return _frame(NEXT_BRIDGE, token, 0, LLDP, body)
+
+
+def flooded(token: int, vlan: int = 0) -> bytes:
+    """A probe for an address that no switch knows, and no host takes."""
+    return _frame(PROBE_MAC + 1, token, vlan, LLDP, b"")
+
+
+def announcement(mac: int, vlan: int) -> bytes:
+    """A broadcast in a host's name that shows learning switches where it is, and hosts ignore."""
+    own = mac.to_bytes(6)
+    request = struct.pack("!HHBBH6s4x6s4x", 1, IPV4, 6, 4, REVERSE_REQUEST, own, own)
+    return _frame(BROADCAST_MAC, mac, vlan, RARP, request)
 
 
 def host_probe(mac: int, vlan: int, address: Address | None) -> bytes:

@@ -7,6 +7,7 @@ from itertools import islice
 from controller.network.hosts import Host, Hosts, split_key
 from controller.network.openflow.messages import Entry
 from controller.network.switch.connected import Switch
+from controller.network.switch.pipeline import Forwarding
 from controller.network.topology import Topology
 from controller.rules import Network, Scope
 from detector.capture.decode import VLAN_TAGS
@@ -35,7 +36,7 @@ class Router:
             self._rerouting = None
         while self._hosts.changed and done < ROUTES_AT_ONCE:
             host = self._hosts.get(key := self._hosts.changed.pop())
-            for switch in self._switches.values():
+            for switch in filter(_is_routed, self._switches.values()):
                 self._update(switch, *split_key(key), host)
                 if host and switch.next_hops is not None:
                     switch.next_hops[host.ingress.dpid] = self._next_hop(switch, host.ingress.dpid)
@@ -66,6 +67,8 @@ class Router:
         for host in hosts:
             by_switch.setdefault(host.ingress.dpid, []).append(host)
         for switch in filter(None, map(self._switches.get, list(self._switches))):
+            if not _is_routed(switch):
+                continue
             if switch.next_hops is None:
                 switch.tables.keep_routes(switch.pipeline.route(h.mac, h.vlan, 0, 0) for h in hosts)
                 switch.next_hops = {}
@@ -100,4 +103,8 @@ class Router:
         return switch.pipeline.route(host.mac, host.vlan, port, 0) if port else None
 
     def _next_hop(self, switch: Switch, to: int) -> int:
-        return self._topology.next_hops(to).get(switch.dpid, 0)
+        return self._topology.paths.next_hops(to).get(switch.dpid, 0)
+
+
+def _is_routed(switch: Switch) -> bool:
+    return switch.pipeline.forwarding is Forwarding.OWN

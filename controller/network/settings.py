@@ -1,6 +1,7 @@
 """The `[network]` section of the config."""
 
 from ipaddress import IPv4Address
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, FilePath, IPvAnyAddress
 
@@ -27,6 +28,9 @@ class NetworkSettings(BaseModel):
     tls: Tls | None = None
     datapaths: frozenset[int] = Field(
         default=frozenset(), description="who may connect; all if empty"
+    )
+    forwarding: Literal["auto", "existing", "normal", "own"] = Field(
+        default="auto", description="who forwards; by default, that depends on what a switch holds"
     )
     standby: bool = Field(default=False, description="wait until the other controller falls silent")
     uplinks: frozenset[Ingress] = Field(

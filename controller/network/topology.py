@@ -1,4 +1,4 @@
-"""Which ports lead to hosts and which to switches; the flood tree; the shortest paths.
+"""Which ports lead to hosts and which to switches, and which of those are on the tree.
 
 1. A port that comes up is held: the switch drops whatever enters it but LLDP.
 2. It sends a probe with a new secret token. If that arrives at another port, the two are a link.
@@ -6,6 +6,9 @@
 4. If an edge port's token turns up elsewhere, the port is only held and probed again. Two hosts
    could have passed that token through the network; through a held port they cannot.
 5. A link whose probes stop falls silent: it stays shut until they return or the port goes down.
+
+Where others forward, no port may be held or shut. There each is an edge port unless its probes make
+it a link, and its counters bear that out.
 """
 
 import logging
@@ -13,11 +16,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
-import networkx as nx
-
+from controller.network.audit import Audit
 from controller.network.context import Context
 from controller.network.openflow.messages import PortDescription, ofp
+from controller.network.paths import Paths
 from controller.network.probes import new_token
+from controller.network.switch.pipeline import Forwarding
 from controller.rules import Ingress
 
 log = logging.getLogger(__name__)
@@ -43,6 +47,7 @@ class Port:
     on_tree: bool = False
     token: int = 0
     since: int = 0  # the tick of its last change, or of its link's last probe
+    has_hosts: bool = False  # as its counters showed, so it is no link until it has been down
 
     @property
     def floods(self) -> bool:
@@ -52,16 +57,18 @@ class Port:
 class Topology:
     def __init__(self, context: Context) -> None:
         self.ports: dict[int, dict[int, Port]] = {}
+        self.forwarding: dict[int, Forwarding] = {}
+        self.paths, self.audit = Paths(), Audit()
         self.held: dict[Ingress, float] = {}  # until when
         # Work for the caller, which clears each.
         self.changed: set[int] = set()
         self.to_probe: set[Ingress] = set()
         self.vacated: set[Ingress] = set()  # ports whose hosts are gone
+        self.audited: set[int] = set()  # switches whose port counters are wanted
+        self.tree_grew = False
         self._context = context
         self._tokens: dict[int, Ingress] = {}
         self._unheard: set[Ingress] = set()
-        self._graph = nx.Graph()
-        self._next_hops: dict[int, dict[int, int]] = {}  # by destination, then by switch
         self._stale = False
         self._ticks = 0
 
@@ -69,6 +76,10 @@ class Topology:
     def settled(self) -> bool:
         """False while switches still forward along links that we have not yet rediscovered."""
         return not self._unheard
+
+    @property
+    def needs_plan(self) -> bool:
+        return self._stale and self.settled
 
     def port(self, ingress: Ingress) -> Port | None:
         return self.ports.get(ingress.dpid, {}).get(ingress.port)
@@ -82,30 +93,35 @@ class Topology:
             if port.peer and ingress < port.peer:
                 yield ingress, port.peer
 
-    def next_hops(self, to: int) -> dict[int, int]:
-        """For each switch that can reach this one, the port on a shortest path."""
-        if to not in self._next_hops:
-            steps = nx.bfs_edges(self._graph, to) if to in self._graph else ()
-            self._next_hops[to] = {at: self._graph[at][via]["ends"][at] for via, at in steps}
-        return self._next_hops[to]
-
     def join(
-        self, dpid: int, ports: list[PortDescription], found: dict[int, State], floods: set[int]
+        self,
+        dpid: int,
+        forwarding: Forwarding,
+        ports: list[PortDescription],
+        found: dict[int, State] | None,
+        shut: set[int],
     ) -> None:
-        """`found` and `floods` are how the switch's own entries treat its ports."""
+        """`found` and `shut` are how the switch's own entries treat its ports.
+
+        `found` is None if the switch has stayed connected, so that we know better.
+        """
+        self.forwarding[dpid] = forwarding
         for number in self.ports.setdefault(dpid, {}).keys() - {port.number for port in ports}:
             self.remove(Ingress(dpid, number))
         for description in ports:
             ingress = Ingress(dpid, description.number)
             self.describe(dpid, description)
-            port, state = self.port(ingress), found.get(ingress.port, State.HELD)
-            if port is None or port.state in (State.DOWN, state) or self._is_uplink(ingress):
+            if (port := self.port(ingress)) is None or port.state is State.DOWN:
+                continue
+            state = port.state if found is None else found.get(ingress.port, State.HELD)
+            is_open = state in (State.EDGE, State.LINK) or not self._is_theirs(ingress)
+            if (port.state is state and is_open) or self._is_uplink(ingress):
                 continue
             self._set(ingress, state)
             if state is State.HELD:
                 self.vacated.add(ingress)  # the switch was reset, and perhaps rewired
             elif state is State.LINK:
-                port.on_tree = ingress.port in floods
+                port.on_tree = ingress.port not in shut
                 self._unheard.add(ingress)
         self.changed.add(dpid)
         self._stale = True
@@ -114,9 +130,10 @@ class Topology:
         for number in list(self.ports.get(dpid, ())):
             self.remove(Ingress(dpid, number))
         self.ports.pop(dpid, None)
+        self.forwarding.pop(dpid, None)
 
     def describe(self, dpid: int, description: PortDescription) -> None:
-        number, name, up = description
+        number, name, up, _ = description
         ports, ingress = self.ports[dpid], Ingress(dpid, number)
         if number not in ports:
             if len(ports) >= MAX_PORTS or not (0 < number <= ofp.OFPP_MAX or _is_local(ingress)):
@@ -137,13 +154,16 @@ class Topology:
             self.held[ingress] = min(self.held[ingress], self._context.now + HOLD_S)
 
     def hear(self, token: int, at: Ingress) -> None:
+        self._stale |= self.paths.bonds.hear(token, at)
         origin, arrival = self._tokens.get(token), self.port(at)
         if origin is None or origin == at or self._is_uplink(at):
             return
         if arrival is None or arrival.state is State.DOWN:
             return
         departure = self.ports[origin.dpid][origin.port]
-        if departure.state is State.EDGE:
+        if departure.has_hosts or arrival.has_hosts:
+            return
+        if departure.state is State.EDGE and not self._is_theirs(origin):
             self._set(origin, State.HELD)
             return
         if departure.peer != at:
@@ -159,6 +179,8 @@ class Topology:
 
     def tick(self) -> None:
         self._ticks += 1
+        self.paths.bonds.tick()
+        self._audit_links()
         for ingress, port in self._all():
             age = self._ticks - port.since
             if port.state is State.LINK and age > PATIENCE:
@@ -171,27 +193,32 @@ class Topology:
 
     def plan(self) -> bool:
         """Recompute the tree and the paths if they are out of date, and say so."""
-        if not (self._stale and self.settled):
+        if not self.needs_plan:
             return False
         self._stale = False
-        graph = nx.Graph()
-        links = [(a, b) for a, b in self.links() if a.dpid != b.dpid]
-        # Links of the present tree come last, so that they win over parallel ones, and cost least.
-        for a, b in sorted(links, key=self._on_tree):
-            ends = {a.dpid: a.port, b.dpid: b.port}
-            graph.add_edge(a.dpid, b.dpid, ends=ends, weight=0 if self._on_tree((a, b)) else 1)
-        tree = {
-            end for *_, link in nx.minimum_spanning_edges(graph) for end in link["ends"].items()
-        }
-        for ingress, port in self._all():
-            if port.on_tree != (ingress in tree):
-                port.on_tree = ingress in tree
-                self.changed.add(ingress.dpid)
-        self._graph, self._next_hops = graph, {}
+        present = {ingress for ingress, port in self._all() if port.on_tree}
+        tree = self.paths.plan(list(self.links()), present, self.forwarding)
+        for ingress in tree ^ present:
+            self.ports[ingress.dpid][ingress.port].on_tree = ingress in tree
+            self.changed.add(ingress.dpid)
+        self.tree_grew |= bool(tree - present)
         return True
 
-    def _on_tree(self, link: tuple[Ingress, Ingress]) -> bool:
-        return all(self.ports[dpid][number].on_tree for dpid, number in link)
+    def _audit_links(self) -> None:
+        links = [link for link in self.links() if any(map(self._is_theirs, link))]
+        self.audit.keep(ends := {end for link in links for end in link})
+        self.audited = {end.dpid for end in ends}
+        for a, b in links:
+            if self.audit.has_other_senders(a, b) or self.audit.has_other_senders(b, a):
+                log.warning(
+                    "%s and %s pass probes, but have hosts behind them: both are tapped", a, b
+                )
+                for end in (a, b):
+                    self._set(end, State.EDGE)
+                    self.ports[end.dpid][end.port].has_hosts = True
+
+    def _is_theirs(self, ingress: Ingress) -> bool:
+        return self.forwarding[ingress.dpid] is Forwarding.EXISTING
 
     def _is_uplink(self, ingress: Ingress) -> bool:
         return ingress in self._context.settings.uplinks or _is_local(ingress)
@@ -203,6 +230,9 @@ class Topology:
 
     def _set(self, ingress: Ingress, state: State) -> None:
         port = self.ports[ingress.dpid][ingress.port]
+        if state in (State.HELD, State.SILENT) and self._is_theirs(ingress):
+            state = State.EDGE
+        port.has_hosts &= state is not State.DOWN
         self._stale |= State.LINK in (state, port.state)
         if peer := port.peer:
             log.warning("Link down: %s to %s", *sorted((ingress, peer)))

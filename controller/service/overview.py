@@ -19,6 +19,10 @@ def switches(network: Network) -> list[SwitchView]:
             dpid=f"{dpid:x}",
             address=connection.address,
             standby=dpid not in network.switches,
+            forwarding=network.switches[dpid].pipeline.forwarding
+            if dpid in network.switches
+            else None,
+            warning=connection.warning,
             ports=[
                 PortView(number=number, name=port.name, state=port.state)
                 for number, port in sorted(network.topology.ports.get(dpid, {}).items())

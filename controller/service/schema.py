@@ -10,6 +10,7 @@ from pydantic import (
     model_validator,
 )
 
+from controller.network.switch.pipeline import Forwarding
 from controller.respond.settings import Label, Prefix, Section
 from controller.service.incidents import IncidentView
 
@@ -52,6 +53,10 @@ class SwitchView(BaseModel):
     dpid: str
     address: str
     standby: bool = Field(description="Connected, but not yet or no longer ours to command")
+    forwarding: Forwarding | None = Field(
+        description="Who forwards its traffic. Null while it is not guarded"
+    )
+    warning: str = Field(description="Why it is not guarded, or what else is wrong; or empty")
     ports: list[PortView]
 
 

@@ -53,6 +53,10 @@ class State:
     def history(self) -> Path:
         return self.folder / "history.sqlite"
 
+    @property
+    def switches(self) -> Path:
+        return self.folder / "switches.json"
+
     def prepare(self, token: str = "") -> str:
         """Make the folder and the token if they are new, and return the token.
 

@@ -37,7 +37,8 @@ def command(as_json: bool) -> None:
         (
             switch["dpid"],
             switch["address"],
-            "standby" if switch["standby"] else "active",
+            _role(switch),
+            switch.get("forwarding") or "",
             *(
                 sum(port["state"] == state for port in switch["ports"])
                 for state in ("edge", "link")
@@ -46,4 +47,13 @@ def command(as_json: bool) -> None:
         for switch in switches
     )
     click.echo()
-    print_table(("Switch", "Address", "Role", "Edge ports", "Links"), rows)
+    print_table(("Switch", "Address", "Role", "Forwarding", "Edge ports", "Links"), rows)
+    for switch in switches:
+        if warning := switch.get("warning"):
+            click.secho(f"Switch {switch['dpid']} {warning}", fg="red")
+
+
+def _role(switch: dict[str, object]) -> str:
+    if not switch["standby"]:
+        return "active"
+    return "NOT GUARDED" if switch.get("warning") else "standby"

@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from controller.network.openflow.messages import ofp
 from controller.network.switch.cookies import Kind, kind_of
-from controller.network.switch.pipeline import GUARD
+from controller.network.switch.pipeline import PLAIN_TABLES
 from topologies.lab.isolation import LabError, require_isolation
 
 HEADER = struct.Struct("!BBHI")
@@ -88,7 +88,7 @@ class PlayedSwitch:
         self._unread = data[at:]
 
     def _answer(self, kind: int, body: bytes) -> list[bytes]:
-        if kind in (ofp.OFPT_ECHO_REQUEST, ofp.OFPT_BARRIER_REQUEST, ofp.OFPT_ROLE_REQUEST):
+        if kind in (ofp.OFPT_ECHO_REQUEST, ofp.OFPT_BARRIER_REQUEST):
             return [body]
         if kind == ofp.OFPT_FEATURES_REQUEST:
             return [struct.pack("!QIB11x", self.dpid, 0, TABLES)]
@@ -126,7 +126,7 @@ class PlayedSwitch:
         self.entries[kind := Kind(kind_of(cookie))] += 1
         if kind == Kind.RULE:
             self._rules.add(cookie)
-            if table == GUARD:
+            if table == PLAIN_TABLES[0]:
                 port = int.from_bytes(body[FLOW_MOD.size :].partition(IN_PORT)[2][:4])
                 self.ruled_at.setdefault(port, time.monotonic())
 

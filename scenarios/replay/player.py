@@ -13,7 +13,6 @@ from scenarios.replay.casting import Cast
 from scenarios.traffic import services
 from scenarios.traffic.frames import load_kernels, timed_frames, transmit_from
 from scenarios.traffic.monitor import sniffer
-from topologies import addresses
 from topologies.lab.isolation import Job, enter_network
 from topologies.lab.network import Lab
 from topologies.nodes import Host
@@ -62,7 +61,7 @@ def _in_turn(hosts: Sequence[Host], packets: Packets) -> Iterator[tuple[float, b
     """
     questions = _questions(packets)
     awaited = set(questions.values())
-    ears = {addresses.mac(host.number).to_bytes(6): _listen(host) for host in hosts}
+    ears = {host.mac_number.to_bytes(6): _listen(host) for host in hosts}
     unheard: set[bytes] = set()
     heads: dict[int, bytes] = {}
     blocked: set[bytes] = set()  # pairs of MACs that a rule parts: waiting would only add drift

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from mininet.topo import Topo
 from numpy.typing import NDArray
 
 from controller.service.client import Client
@@ -21,11 +22,9 @@ from scenarios.traffic.clients import Attempt
 from scenarios.traffic.frames import load_kernels
 from scenarios.traffic.monitor import ENTERED, MOST_PACKETS, Monitor
 from scenarios.traffic.recipe import Endpoint, at, finish
-from topologies import addresses
 from topologies.lab.isolation import Job, LabError, isolated
 from topologies.lab.manager import Manager
 from topologies.lab.network import Lab
-from topologies.networks import Network
 from topologies.nodes import Host
 
 REPORTS_S = 4
@@ -49,7 +48,7 @@ class Stage:
 
     def attack(self, source: Host, *targets: Endpoint) -> None:
         """Count as the attack whatever `source` sends to these addresses."""
-        mac = addresses.mac(source.number)
+        mac = source.mac_number
         victims = np.array([to_halves(target.address)[1] for target in targets], np.uint64)
         self._attacks.append(lambda p: (p["src_mac"] == mac) & np.isin(p["dst_lo"], victims))
 
@@ -126,7 +125,7 @@ class Stage:
     def _stopped(self, sent: Packets, delivered: Packets) -> dict[str, float]:
         shares = {}
         for host in self.lab.hosts:
-            mac = addresses.mac(host.number)
+            mac = host.mac_number
             if count := int((sent["src_mac"] == mac).sum()):
                 shares[host.name] = round(1 - int((delivered["src_mac"] == mac).sum()) / count, 4)
         return shares
@@ -172,7 +171,7 @@ class Stage:
         """A frame for an unknown MAC leaves by every port, and only one of them counts."""
         mask, ports = np.zeros(len(packets), np.bool_), _ports(packets)
         for host in self.lab.hosts:
-            to_host = packets["dst_mac"] == addresses.mac(host.number)
+            to_host = packets["dst_mac"] == host.mac_number
             mask |= to_host & (ports == self._port(*self.lab.ingress(host)))
         return mask
 
@@ -188,7 +187,7 @@ def _pairs(packets: Packets, first: str = "src", second: str = "dst") -> NDArray
 
 @isolated
 def perform(
-    topology: Network,
+    topology: Topo,
     script: Callable[[Stage], object],
     manager: Manager | None = None,
     *,

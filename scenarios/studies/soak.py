@@ -12,7 +12,7 @@ from scenarios.traffic.recipe import at, finish
 from topologies.addresses import FORGED
 from topologies.lab.isolation import isolated
 from topologies.lab.manager import Manager
-from topologies.lab.network import GUARD_TABLE, Lab
+from topologies.lab.network import GUARD_TABLES, Lab
 from topologies.networks import SmartHome
 from topologies.nodes import Host
 
@@ -77,4 +77,4 @@ def soak(minutes: float, on_attack: Callable[[float], object]) -> Soak:
 
 
 def _guard_entries(lab: Lab) -> int:
-    return sum(entry.table == GUARD_TABLE for entry in lab.entries())
+    return sum(entry.table in GUARD_TABLES for entry in lab.entries())

@@ -29,7 +29,7 @@ def reboot(source: Host, *, seconds: float = 4.0, spread_s: float = 0.5) -> None
     end = time.monotonic() + seconds
     run("ip", "neighbour", "flush", "all", seconds=5)
     time.sleep(rng.uniform(0, spread_s))
-    mac, address = addresses.mac(source.number).to_bytes(6), socket.inet_aton(source.ip)
+    mac, address = source.mac_number.to_bytes(6), socket.inet_aton(source.ip)
     claim = [(0.1 + 0.1 * step, _arp(mac, bytes(4), address)) for step in range(3)]
     ask = [(0, _dhcp(mac, dpkt.dhcp.DHCPDISCOVER)), (0.05, _dhcp(mac, dpkt.dhcp.DHCPREQUEST))]
     transmit(source, [*ask, *claim, (0.4, _arp(mac, address, address))])
@@ -57,7 +57,7 @@ def reboot(source: Host, *, seconds: float = 4.0, spread_s: float = 0.5) -> None
 
 @recipe
 def arp_flood(source: Host, *, rate: float, count: int) -> None:
-    mac, address = addresses.mac(source.number).to_bytes(6), socket.inet_aton(source.ip)
+    mac, address = source.mac_number.to_bytes(6), socket.inet_aton(source.ip)
     asked = (LAN[4][0x4000 + index % 0x4000].packed for index in range(count))
     transmit(source, _paced((_arp(mac, address, each) for each in asked), rate))
 
@@ -65,7 +65,7 @@ def arp_flood(source: Host, *, rate: float, count: int) -> None:
 @recipe
 def dhcp_flood(source: Host, *, rate: float, count: int) -> None:
     """Starvation: ask for an address in the name of ever new clients."""
-    mac = addresses.mac(source.number).to_bytes(6)
+    mac = source.mac_number.to_bytes(6)
     clients = (addresses.mac(1 << 24 | index).to_bytes(6) for index in range(count))
     transmit(source, _paced((_dhcp(mac, dpkt.dhcp.DHCPDISCOVER, each) for each in clients), rate))
 
@@ -73,7 +73,7 @@ def dhcp_flood(source: Host, *, rate: float, count: int) -> None:
 @recipe
 def lease(source: Host, *, tries: int = 4) -> bool:
     """Whether a server offers an address, when asked once a second."""
-    mac = addresses.mac(source.number).to_bytes(6)
+    mac = source.mac_number.to_bytes(6)
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as offers:
         offers.bind(("", DHCP_CLIENT))
         for _ in range(tries):

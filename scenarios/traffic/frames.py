@@ -13,7 +13,6 @@ from detector.capture.decode import decode
 from detector.capture.frames import build_frames
 from detector.packets import IPV4, IPV6, MTU, Address, Packets, blank, to_halves
 from scenarios.traffic.recipe import recipe, sleep_until
-from topologies import addresses
 from topologies.lab.isolation import enter_network
 from topologies.nodes import Host
 
@@ -55,7 +54,7 @@ def transmit_from(
             enter_network(host.pid)
             wire = stack.enter_context(socket.socket(socket.AF_PACKET, socket.SOCK_RAW, 0))
             wire.bind((host.interface, 0))
-            wires[addresses.mac(host.number).to_bytes(6)] = wire
+            wires[host.mac_number.to_bytes(6)] = wire
         first = next(iter(wires.values()))
         late_s, start = array("d"), 0.0
         for offset_s, frame in frames:

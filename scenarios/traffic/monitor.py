@@ -34,7 +34,7 @@ class Monitor:
 
     def __init__(self, lab: Lab, limit: int = MOST_PACKETS, *, leaving: bool = True) -> None:
         self._ports = {
-            f"{switch}-eth{port}": (int(lab.net[switch].dpid, 16), port)
+            lab.net[switch].intfs[port].name: (int(lab.net[switch].dpid, 16), port)
             for switch, port in map(lab.ingress, lab.hosts)
         }
         self._stopping = multiprocessing.get_context("fork").Event()

@@ -44,7 +44,7 @@ class Endpoint:
 
 
 def at(host: Host, version: int = 4) -> Endpoint:
-    return Endpoint(ip_address(host.address(version)), addresses.mac(host.number))
+    return Endpoint(ip_address(host.address(version)), host.mac_number)
 
 
 def local(number: int, version: int = 4) -> Endpoint:

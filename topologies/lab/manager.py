@@ -41,7 +41,7 @@ class Manager:
     arguments: tuple[str, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)
     port: int = 6653  # where the switches connect; another one needs `arguments` to match
-    app: Path = APP  # or a baseline's
+    app: Path | str = APP  # or another's file or module
     folder: Path = field(init=False)
     process: "subprocess.Popen[bytes]" = field(init=False)
 

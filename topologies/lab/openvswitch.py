@@ -14,6 +14,7 @@ ENTRY = re.compile(
     r"(?P<match>\S*) ?actions=(?P<actions>.*)"
 )
 DEFAULT_PRIORITY = 32768
+MODULE = Path("/sys/module/openvswitch")
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +60,14 @@ def ofctl(*arguments: object) -> str:
     return run("ovs-ofctl", "-O", "OpenFlow13", "--no-names", *arguments)
 
 
-def start(folder: Path) -> None:
+def has_kernel_datapath() -> bool:
+    """Whether the kernel has Open vSwitch's module. Asking loads it, if it is installed."""
+    require_isolation()
+    subprocess.run(["ovs-dpctl", "dump-dps"], capture_output=True, check=False)
+    return MODULE.exists()
+
+
+def start(folder: Path, kernel: bool = False) -> None:
     """Start the daemons with their files in `folder`. They end with the lab's namespaces."""
     require_isolation()
     for name in ("OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR", "OVS_SYSCONFDIR"):
@@ -70,7 +78,7 @@ def start(folder: Path) -> None:
     run("ovsdb-tool", "create")
     run("ovsdb-server", f"--remote=punix:{folder}/db.sock", *daemon)
     run("ovs-vsctl", "--no-wait", "init")
-    run("ovs-vswitchd", "--disable-system", *daemon)
+    run("ovs-vswitchd", *daemon, *["--disable-system"] * (not kernel))
 
 
 def entries(switch: str) -> list[Entry]:

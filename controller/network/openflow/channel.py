@@ -15,7 +15,9 @@ MAX_AWAITED = 16_384
 UNCONFIRMED = 32
 """More messages than this are followed by a barrier, whose answer lets us forget them."""
 MAX_REPLY_BYTES = 32 << 20
-REPLIES = (ofp.OFPT_FEATURES_REPLY, ofp.OFPT_BARRIER_REPLY, ofp.OFPT_ROLE_REPLY)
+REPLIES = (ofp.OFPT_FEATURES_REPLY, ofp.OFPT_BARRIER_REPLY, ofp.OFPT_GET_CONFIG_REPLY)
+OUR_XIDS, XID_MASK = 0xF1D << 20, (1 << 20) - 1
+"""Other apps in our manager use the same connection, and must get the answers to their own."""
 
 
 class Refusal(NamedTuple):
@@ -36,6 +38,11 @@ class _Awaited:
     body: bytearray = field(default_factory=bytearray)
 
 
+def answers_us(message: bytes) -> bool:
+    """Whether a message bears one of our xids."""
+    return int.from_bytes(message[4:8]) & ~XID_MASK == OUR_XIDS
+
+
 class Channel:
     def __init__(self) -> None:
         self.outbox = bytearray()
@@ -49,11 +56,11 @@ class Channel:
         on_refusal: Callable[[Refusal], object] | None = None,
     ) -> None:
         """`on_reply` gets the reply without its headers, and all parts of it joined."""
-        self._xid = self._xid % ofp.MAX_XID + 1
+        self._xid += 1
         if not isinstance(message, bytes):
             message.serialize()
             message = message.buf
-        self.outbox += message[:4] + self._xid.to_bytes(4) + message[8:]
+        self.outbox += message[:4] + (OUR_XIDS | self._xid & XID_MASK).to_bytes(4) + message[8:]
         if on_reply or on_refusal:
             remember(self._awaited, self._xid, _Awaited(on_reply, on_refusal), MAX_AWAITED)
 
@@ -74,16 +81,17 @@ class Channel:
         self.send(parser.OFPBarrierRequest(PROTOCOL), passed)
 
     def drain(self) -> bytes:
-        if abs(self._xid - self._barrier_xid) > UNCONFIRMED and len(self._awaited) > UNCONFIRMED:
+        if self._xid - self._barrier_xid > UNCONFIRMED and len(self._awaited) > UNCONFIRMED:
             self.barrier()
         data = bytes(self.outbox)
         self.outbox.clear()
         return data
 
     def receive(self, message: bytes) -> None:
-        _, kind, xid = HEADER.unpack_from(message)
+        _, kind, on_wire = HEADER.unpack_from(message)
+        xid = self._xid - (self._xid - on_wire & XID_MASK)
         awaited, body = self._awaited.get(xid), message[HEADER.size :]
-        if awaited is None:
+        if awaited is None or not answers_us(message):
             return
         if kind == ofp.OFPT_ERROR:
             del self._awaited[xid]

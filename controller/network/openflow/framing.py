@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from controller.network.probes import TOKEN_PREFIX
 from controller.network.switch import cookies
 from detector.capture.decode import Bytes, Integers, decode
 from detector.jit import kernel
@@ -17,6 +18,7 @@ HEADER = 8
 MATCH_AT = 24  # in a packet-in
 IN_PORT = 0x80000004  # the header of that match field
 COOKIE_AT = 16
+SIGNATURE, FROM_CONTROLLER = cookies.SIGNATURE, 0xFFFFFFFD
 START, LENGTH, WIRE_LENGTH, PORT, COOKIE = range(5)
 NOTHING = blank(0)
 
@@ -35,19 +37,20 @@ class Diverted(NamedTuple):
 
 class Read(NamedTuple):
     packets: Packets  # with their ports
-    messages: list[bytes]  # all but the packet-ins
+    messages: list[bytes]  # all but our packet-ins
     diverted: list[Diverted]  # one for each packet whose `path` says so
 
 
 class Framer:
-    def __init__(self) -> None:
-        self._tail = b""
+    def __init__(self, shared: bool = False) -> None:
+        """`shared`: other apps get packet-ins too, so only those of our entries are ours."""
+        self._tail, self._shared = b"", shared
 
     def feed(self, data: bytes) -> Read:
         """The messages that `data` completes."""
         data = self._tail + data
         buffer = np.frombuffer(data, np.uint8)
-        frames, others, used = _split(buffer)
+        frames, others, used = _split(buffer, self._shared)
         if used < 0:
             raise BrokenStream
         self._tail = data[used:]
@@ -67,7 +70,7 @@ class Framer:
 
 
 @kernel
-def _split(data: Bytes) -> tuple[Integers, Integers, int]:
+def _split(data: Bytes, shared: bool) -> tuple[Integers, Integers, int]:
     frames = np.empty((5, len(data) // MATCH_AT), np.int64)
     others = np.empty((len(data) // HEADER, 2), np.int64)
     frame_count = other_count = at = 0
@@ -85,7 +88,10 @@ def _split(data: Bytes) -> tuple[Integers, Integers, int]:
             match_length = _short(data, match + 2)
             start = match + (match_length + 7) // 8 * 8 + 2
             port = _in_port(data, match + 4, match + match_length) if start <= end else 0
-            if port:
+            if shared and not _is_ours(data, at, start, end, port):
+                others[other_count, 0], others[other_count, 1] = at, end
+                other_count += 1
+            elif port:
                 frames[START, frame_count] = start
                 frames[LENGTH, frame_count] = end - start
                 frames[WIRE_LENGTH, frame_count] = _short(data, at + 12)
@@ -94,6 +100,15 @@ def _split(data: Bytes) -> tuple[Integers, Integers, int]:
                 frame_count += 1
         at = end
     return frames[:, :frame_count], others[:other_count], at
+
+
+@kernel
+def _is_ours(data: Bytes, at: int, start: int, end: int, port: int) -> bool:
+    """Whether a packet-in comes from an entry of ours, or is another Floodwall's beacon."""
+    if _short(data, at + COOKIE_AT) >> 4 == SIGNATURE:
+        return True
+    has_source = port == FROM_CONTROLLER and start + 8 <= end
+    return has_source and _short(data, start + 6) == TOKEN_PREFIX >> 32
 
 
 @kernel

@@ -5,11 +5,12 @@ length is zero, and build a dozen objects for an entry of which we want two coun
 """
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from controller import framework
+from controller.network.openflow import nicira
 
 ofp = framework.load("ofproto.ofproto_v1_3")
 parser = framework.load("ofproto.ofproto_v1_3_parser")
@@ -23,16 +24,18 @@ Slot: TypeAlias = tuple[int, int, Match]
 
 COPY_BYTES = 256  # enough for tags, IPv6 with extension headers, and TCP
 KEPT_MATCHES = 16_384  # twice the default for `max_hosts`
-NX_MATCH_FRAGMENTS = 3
 ALL_BITS = 2**64 - 1
-FEATURES = struct.Struct("!12xB11x")
+FEATURES = struct.Struct("!Q4xBB10x")  # datapath id, tables, auxiliary id
 FLOW_MOD = struct.Struct("!BBH4xQQBBHHHIIIH2x")
 FLOW_STATS = struct.Struct("!2xBxI4xHHH6xQQQ")
 PACKET_OUT = struct.Struct("!BBH4xIIH6x")
-OUTPUT = struct.Struct("!HHI8x")
+OUTPUT = struct.Struct("!HHIH6x")
+APPLY = struct.Struct("!HH4x")
+AGGREGATE = struct.Struct("!16xI")
+PORT_STATS = struct.Struct("!I4xQQ88x")
 METER_STATS = struct.Struct("!I12xQ16xQ")
 METER_CONFIG = struct.Struct("!4xI4xI")
-PORT = struct.Struct("!I12x16sII24x")
+PORT = struct.Struct("!I4x6s2x16sII24x")
 
 
 class Malformed(Exception):
@@ -40,7 +43,7 @@ class Malformed(Exception):
 
 
 class Entry(NamedTuple):
-    """Its instructions run in the order of the last three fields. With none, it drops."""
+    """It meters, marks, outputs and goes to a table, in that order. With none of them it drops."""
 
     table: int
     priority: int
@@ -49,6 +52,8 @@ class Entry(NamedTuple):
     meter: int = 0
     outputs: tuple[int, ...] = ()
     goto: int = 0
+    controller: int = 0  # the id of the connections that its packet-ins are for
+    marks: bool = False  # the packet, as having been through our guard
 
     @property
     def slot(self) -> Slot:
@@ -66,32 +71,48 @@ class FlowStats(NamedTuple):
     octets: int
     rest: bytes
 
+    @property
+    def match_bytes(self) -> bytes:
+        return self.rest[: int.from_bytes(self.rest[2:4])]
+
+    @property
+    def is_table_miss(self) -> bool:
+        return not self.table and len(self.match_bytes) <= 4
+
+    @property
+    def instructions(self) -> dict[int, bytes]:
+        """The body of each, by its type."""
+        found = chain(self.rest[(len(self.match_bytes) + 7) // 8 * 8 :], length_at=2)
+        return {int.from_bytes(each[:2]): each[4:] for each in found}
+
+    @property
+    def meter(self) -> int:
+        return int.from_bytes(self.instructions.get(ofp.OFPIT_METER, b""))
+
     def entry(self) -> Entry:
+        """The entry, as far as it is made of what ours are."""
         try:
-            found = parser.OFPMatch.parser(self.rest, 0)
-            fields = frozenset(found.items())
+            fields = frozenset(parser.OFPMatch.parser(self.rest, 0).items())
         except Exception as error:  # it raises whatever the bad field's conversion does
             raise Malformed from error
-        meter, goto, outputs = 0, 0, []
-        for instruction in chain(self.rest[(found.length + 7) // 8 * 8 :], length_at=2):
-            kind = int.from_bytes(instruction[:2])
-            if kind == ofp.OFPIT_METER:
-                meter = int.from_bytes(instruction[4:8])
-            elif kind == ofp.OFPIT_GOTO_TABLE:
-                goto = instruction[4]
-            elif kind == ofp.OFPIT_APPLY_ACTIONS:
-                outputs = [
-                    int.from_bytes(action[4:8])
-                    for action in chain(instruction[8:], length_at=2)
-                    if int.from_bytes(action[:2]) == ofp.OFPAT_OUTPUT
-                ]
-        return Entry(self.table, self.priority, fields, self.cookie, meter, tuple(outputs), goto)
+        instructions, outputs, controller, marks = self.instructions, [], 0, False
+        for action in chain(instructions.get(ofp.OFPIT_APPLY_ACTIONS, b"")[4:], length_at=2):
+            if (kind := int.from_bytes(action[:2])) == ofp.OFPAT_OUTPUT:
+                outputs.append(int.from_bytes(action[4:8]))
+            elif kind == nicira.EXPERIMENTER_ACTION:
+                *_, subtype, _, controller, _ = unpack(nicira.ACTION, action)
+                outputs.append(ofp.OFPP_TABLE if subtype == nicira.CLONE else ofp.OFPP_CONTROLLER)
+            marks |= kind == ofp.OFPAT_SET_FIELD
+        goto = instructions.get(ofp.OFPIT_GOTO_TABLE, b"\0")[0]
+        doing = self.meter, tuple(outputs), goto, controller, marks
+        return Entry(self.table, self.priority, fields, self.cookie, *doing)
 
 
 class PortDescription(NamedTuple):
     number: int
     name: str
     up: bool
+    mac: int = 0
 
 
 def match(**fields: Any) -> Match:
@@ -103,7 +124,7 @@ def add(
 ) -> Message:
     # We never delete a table's last resort, so its removal tells us that the table was wiped.
     flags = 0 if entry.match else ofp.OFPFF_SEND_FLOW_REM
-    instructions = _instruction_bytes(entry.meter, entry.outputs, entry.goto, copy_bytes)
+    instructions = _instruction_bytes(*entry[4:], copy_bytes)
     return _flow_mod(entry, ofp.OFPFC_ADD, 0, (idle_s, lifetime_s), flags, instructions)
 
 
@@ -139,15 +160,31 @@ def _match_bytes(fields: Match) -> bytes:
 
 
 @lru_cache(maxsize=1024)
-def _instruction_bytes(meter: int, outputs: tuple[int, ...], goto: int, copy_bytes: int) -> bytes:
+def _instruction_bytes(
+    meter: int, outputs: tuple[int, ...], goto: int, controller: int, marks: bool, copy_bytes: int
+) -> bytes:
     data = bytearray()
     if meter:
         parser.OFPInstructionMeter(meter).serialize(data, len(data))
-    if outputs:
-        actions = [parser.OFPActionOutput(port, copy_bytes) for port in outputs]
-        parser.OFPInstructionActions(ofp.OFPIT_APPLY_ACTIONS, actions).serialize(data, len(data))
+    if actions := _action_bytes(outputs, controller, marks, copy_bytes):
+        data += APPLY.pack(ofp.OFPIT_APPLY_ACTIONS, APPLY.size + len(actions)) + actions
     if goto:
         parser.OFPInstructionGotoTable(goto).serialize(data, len(data))
+    return bytes(data)
+
+
+@lru_cache(maxsize=1024)
+def _action_bytes(outputs: tuple[int, ...], controller: int, marks: bool, copy_bytes: int) -> bytes:
+    data = bytearray()
+    if marks:
+        parser.OFPActionSetField(**{nicira.MARK: 1}).serialize(data, 0)
+    for port in outputs:
+        action = OUTPUT.pack(ofp.OFPAT_OUTPUT, OUTPUT.size, port, copy_bytes)
+        if port == ofp.OFPP_TABLE:  # what others' entries do to the packet must not reach our copy
+            action = nicira.clone(action)
+        elif port == ofp.OFPP_CONTROLLER and controller:
+            action = nicira.to_controller(controller, copy_bytes)
+        data += action
     return bytes(data)
 
 
@@ -163,17 +200,21 @@ def delete_meter(meter: int) -> Message:
 
 
 def packet_out(
-    ports: Sequence[int], frame: bytes, entered_at: int = ofp.OFPP_CONTROLLER
+    ports: tuple[int, ...], frame: bytes, entered_at: int = ofp.OFPP_CONTROLLER, controller: int = 0
 ) -> Message:
-    actions = b"".join(OUTPUT.pack(ofp.OFPAT_OUTPUT, OUTPUT.size, port) for port in ports)
+    """A frame for table 0 is marked, so that it does not meet our guard again."""
+    actions = _action_bytes(ports, controller, ofp.OFPP_TABLE in ports, COPY_BYTES)
     size = PACKET_OUT.size + len(actions) + len(frame)
     header = ofp.OFP_VERSION, ofp.OFPT_PACKET_OUT, size, ofp.OFP_NO_BUFFER
     return PACKET_OUT.pack(*header, entered_at, len(actions)) + actions + frame
 
 
-def read_first_fragments() -> Message:
-    """Have Open vSwitch match the ports of a datagram's first fragment, as other switches do."""
-    return parser.OFPSetConfig(PROTOCOL, NX_MATCH_FRAGMENTS, 0)
+def count_request(table: int = ofp.OFPTT_ALL, cookie: int = 0, mask: int = 0) -> Message:
+    """Asks how many entries there are. `AGGREGATE` reads the answer."""
+    anywhere = ofp.OFPP_ANY, ofp.OFPG_ANY
+    return parser.OFPAggregateStatsRequest(
+        PROTOCOL, 0, table, *anywhere, cookie, mask, parser.OFPMatch()
+    )
 
 
 def flow_stats_request(cookie: int = 0, mask: int = 0) -> Message:
@@ -211,6 +252,13 @@ def meter_stats(body: bytes) -> Iterator[tuple[int, int, int]]:
             yield METER_STATS.unpack_from(item)
 
 
+def port_stats(body: bytes) -> Iterator[tuple[int, int, int]]:
+    """Each port's number, and the packets that it has received and sent."""
+    if len(body) % PORT_STATS.size:
+        raise Malformed
+    return PORT_STATS.iter_unpack(body)
+
+
 def meter_rates(body: bytes) -> dict[int, int]:
     items = chain(body, length_at=0)
     return dict(unpack(METER_CONFIG, item.ljust(METER_CONFIG.size, b"\0")) for item in items)
@@ -224,6 +272,7 @@ def port_descriptions(body: bytes) -> list[PortDescription]:
             number,
             name.partition(b"\0")[0].decode(errors="replace"),
             not (config & ofp.OFPPC_PORT_DOWN or state & ofp.OFPPS_LINK_DOWN),
+            int.from_bytes(mac),
         )
-        for number, name, config, state in PORT.iter_unpack(body)
+        for number, mac, name, config, state in PORT.iter_unpack(body)
     ]

@@ -1,16 +1,17 @@
-"""A connected switch: first surveyed, then kept in step with the topology."""
+"""A surveyed switch, kept in step with the topology."""
 
 from collections.abc import Iterator
 
 from controller.network.context import Context
-from controller.network.openflow import messages
+from controller.network.openflow import messages, nicira
 from controller.network.openflow.channel import Channel
-from controller.network.openflow.messages import PROTOCOL, Entry, parser
-from controller.network.switch.cookies import Kind, kind_of
+from controller.network.openflow.messages import PROTOCOL, Entry, ofp, parser, unpack
+from controller.network.switch.cookies import KIND_MASK, Kind, kind_of
 from controller.network.switch.enforcement import Enforcement
+from controller.network.switch.inventory import Inventory
 from controller.network.switch.meters import Meters
-from controller.network.switch.pipeline import COPY_REST, TAP, Pipeline
-from controller.network.switch.survey import Survey
+from controller.network.switch.pipeline import COPY_REST, FIXED, Forwarding
+from controller.network.switch.survey import Features
 from controller.network.switch.tables import Tables
 from controller.network.switch.tap import Tap
 from controller.network.topology import Port, State
@@ -22,13 +23,23 @@ RETRY_EVERY = 10  # ticks
 
 class Switch:
     def __init__(
-        self, dpid: int, channel: Channel, survey: Survey, rules: Enforcement, context: Context
+        self,
+        dpid: int,
+        channel: Channel,
+        features: Features,
+        inventory: Inventory,
+        rules: Enforcement,
+        context: Context,
     ) -> None:
-        self.dpid, self.channel, self.features = dpid, channel, survey.features
-        self.pipeline = Pipeline(self.features.pipelined)
-        self.found = [entry for entry, _ in survey.ours if kind_of(entry.cookie) != Kind.RULE]
+        self.dpid, self.channel, self.features = dpid, channel, features
+        self.pipeline, self._others_entries = features.pipeline, inventory.others.in_first_table
+        self.stale = self.wiped = False
+        """Whether others have changed its entries, so that it needs a new survey; and ours too."""
+        self.unforwarded = False
+        """Whether its forwarding is left to others, and they have no entry in table 0."""
+        self.found = [entry for entry, _ in inventory.ours if kind_of(entry.cookie) != Kind.RULE]
         self.tables = Tables(dpid, channel, self.found)
-        self.meters = Meters(dpid, channel, survey)
+        self.meters = Meters(dpid, channel, inventory)
         self.tap = Tap()
         self.next_hops: dict[int, int] | None = None  # that its routes follow, by destination
         self._rules, self._context = rules, context
@@ -39,8 +50,10 @@ class Switch:
         for entry in self.found:
             if entry.meter:
                 port = dict(entry.match).get("in_port")
-                copies_ip = (entry.table, entry.priority) == (TAP, COPY_REST)
+                copies_ip = entry.priority == COPY_REST
                 self.meters.adopt(("tap" if copies_ip else "control", port), entry.meter)
+        if self.pipeline.forwarding is not Forwarding.OWN:
+            self.tables.keep_routes(())
 
     def set_ports(self, ports: dict[int, Port]) -> None:
         edges = {number for number, port in ports.items() if port.state is State.EDGE}
@@ -61,6 +74,38 @@ class Switch:
             self._read_meters()
         if self._ticks % RETRY_EVERY == 0:
             self.tables.retry_missing()
+        if self.pipeline.in_front:
+            self._count_entries()
+
+    def configure(self, inventory: Inventory, was_ours: bool) -> None:
+        """Have the ports of a datagram's first fragment matched, unless others' entries would be.
+
+        A service connection gets no packet-in until it has asked for some bytes of each.
+        """
+        fragments = nicira.MATCH_FRAGMENTS
+        if self.pipeline.forwarding is Forwarding.EXISTING:
+            fragments = ofp.OFPC_FRAG_NORMAL if was_ours else inventory.fragments
+        miss_bytes = inventory.miss_bytes or ofp.OFPCML_NO_BUFFER
+        self.channel.send(parser.OFPSetConfig(PROTOCOL, fragments, miss_bytes))
+
+    def _count_entries(self) -> None:
+        """Notice when others delete entries of ours, or add some to a table that we forward in."""
+        expected = self.tables.held(Kind.FIXED)
+
+        def ours_counted(body: bytes) -> None:
+            (count,) = unpack(messages.AGGREGATE, body)
+            self.wiped |= count < min(expected, self.tables.held(Kind.FIXED))
+
+        def all_counted(body: bytes) -> None:
+            (count,) = unpack(messages.AGGREGATE, body)
+            if self.pipeline.forwarding is Forwarding.NORMAL:
+                self.stale |= count != self._others_entries + 2
+            else:
+                self.unforwarded = count == 1
+
+        self.channel.send(messages.count_request(cookie=FIXED, mask=KIND_MASK), ours_counted)
+        if expected:
+            self.channel.send(messages.count_request(table=0), all_counted)
 
     def _frame(self, ports: dict[int, Port]) -> Iterator[Entry]:
         pipeline, settings = self.pipeline, self._context.settings
@@ -75,12 +120,14 @@ class Switch:
                 continue
             if port.state in (State.LINK, State.SILENT):
                 yield pipeline.link_port(number)
+            if pipeline.forwarding is Forwarding.EXISTING:
+                continue
             if port.state is not State.LINK:
                 yield pipeline.held_port(number)
             elif not port.on_tree:
                 yield pipeline.off_tree(number)
-        yield from pipeline.common(self._control_meter(None))
-        yield pipeline.flood(tuple(sorted(n for n, port in ports.items() if port.floods)))
+        floods = tuple(sorted(number for number, port in ports.items() if port.floods))
+        yield from pipeline.common(self._control_meter(None), floods)
         yield from pipeline.spares()
 
     def _control_meter(self, port: int | None) -> int:

@@ -16,7 +16,7 @@ from controller.network.openflow.messages import Entry, FlowStats, Slot, ofp
 from controller.network.switch import cookies, renewal
 from controller.network.switch.cookies import Kind
 from controller.network.switch.meters import Meters
-from controller.network.switch.pipeline import FORWARD, GUARD, RULES, TAP, TO_CONTROLLER
+from controller.network.switch.pipeline import FRONT_TABLES, PLAIN_TABLES, RULES
 from controller.network.switch.scopes import to_match, to_scope
 from controller.network.switch.survey import Features
 from controller.network.switch.tables import Tables
@@ -176,26 +176,26 @@ class Enforcement:
             site.meters.release(rule.id)
 
     def _entry(self, site: Site, rule: Rule) -> Entry:
-        action = rule.action
-        if isinstance(action, Count) and not site.features.pipelined:
+        action, pipeline = rule.action, site.features.pipeline
+        if isinstance(action, Count) and not pipeline.pipelined:
             raise Unfit("the switch has no tap table")
-        table = TAP if isinstance(action, Count) else GUARD
+        table = pipeline.tap if isinstance(action, Count) else pipeline.guard
         mark = cookies.cookie(Kind.RULE, rule.id, rule.label)
         entry = Entry(table, RULES + rule.priority, to_match(rule.scope), mark)
         if (owner := self._owners.get(entry.slot, rule.id)) != rule.id:
             raise Unfit(f"rule {owner} already matches the same packets")
         if isinstance(action, Divert):  # without a meter it goes unlimited, as the tap does
             meter = self._diverting_meter(site, rule.id)
-            return entry._replace(cookie=mark | cookies.DIVERTS, meter=meter, outputs=TO_CONTROLLER)
+            return pipeline.to_us(entry._replace(cookie=mark | cookies.DIVERTS, meter=meter))
         if isinstance(action, Limit):
             entry = entry._replace(meter=site.meters.provide(rule.id, action.rate, action.rate))
             if not entry.meter:
                 raise Unfit(f"the switch has no meter{' left' if site.features.meters else 's'}")
         if isinstance(action, Drop | Count):
             return entry
-        if site.features.pipelined:
-            return entry._replace(goto=FORWARD)
-        return entry._replace(outputs=site.ports_for(rule.scope) + TO_CONTROLLER)
+        if pipeline.pipelined:
+            return entry._replace(goto=pipeline.forward)
+        return pipeline.to_us(entry._replace(outputs=pipeline.onward or site.ports_for(rule.scope)))
 
     def _diverting_meter(self, site: Site, rule_id: int) -> int:
         rate = round(self._context.settings.tap_rate * self._diverted_share)
@@ -256,10 +256,17 @@ class Enforcement:
             site.channel.send(messages.delete(entry))
             return
         rate = site.meters.adopt(rule_id, entry.meter)
+        pipeline = site.features.pipeline
+        # It may have been placed for another kind of forwarding, or for another controller id.
+        fits = entry.table in pipeline.tables
+        fits &= not entry.outputs or entry.controller == pipeline.controller
         if placement := self.placements.get(rule_id):
             placement.entry = placement.entry or entry  # so that it goes, if the rule has moved
+            if not fits and placement.state == "installed":
+                placement.state = "pending"
             return
-        action: Action = Count() if entry.table == TAP else Drop()
+        taps = {PLAIN_TABLES[-1], FRONT_TABLES[-1], pipeline.tap} - {pipeline.guard}
+        action: Action = Count() if entry.table in taps else Drop()
         if cookies.diverts(entry.cookie):
             action = Divert()
         elif entry.meter:
@@ -272,7 +279,9 @@ class Enforcement:
         rule = Rule(rule_id, scope, action, entry.priority - RULES, ends_at, label, reason)
         if beyond_s := renewal.beyond_s(stats.lifetime_s, stats.idle_s):
             rule = replace(rule, renewed_until=ends_at + beyond_s)
-        self.placements[rule_id] = Placement(rule, "installed", entry=entry, ends_at=ends_at)
+        self.placements[rule_id] = Placement(
+            rule, "installed" if fits else "pending", entry=entry, ends_at=ends_at
+        )
         self._owners[entry.slot] = rule_id
         if not isinstance(action, Count):
             log.info("Rule %d: %s %s: %s", rule_id, action, scope, reason)
@@ -293,8 +302,8 @@ class Enforcement:
         placement.packets += new
         placement.octets += stats.octets - octets
         placement.readings, placement.idle = (stats.packets, stats.octets), not new
-        entry, context = placement.entry, self._context
-        if entry and entry.table == TAP:
+        context = self._context
+        if isinstance(placement.rule.action, Count):
             context.totals["packets_counted"] += new
         elif isinstance(placement.rule.action, Drop | Divert):
             passed = min(new, placement.passed_on)  # the counter lags behind what we pass on

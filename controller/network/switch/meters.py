@@ -5,22 +5,22 @@ from collections.abc import Hashable
 
 from controller.network.openflow import messages
 from controller.network.openflow.channel import Channel, Refusal
-from controller.network.switch.survey import Survey
+from controller.network.switch.inventory import Inventory
 
 log = logging.getLogger(__name__)
 FIRST_ID = 0x8000  # or the middle of the switch's range, if that is lower
 
 
 class Meters:
-    def __init__(self, dpid: int, channel: Channel, survey: Survey) -> None:
+    def __init__(self, dpid: int, channel: Channel, found: Inventory) -> None:
         self.changed = False
         self._dpid, self._channel = dpid, channel
-        count = survey.features.meters
+        count = found.meters
         self._range = range(min(FIRST_ID, count // 2 + 1), count)
-        self._others = survey.others_meters
+        self._others = found.others_meters
         self._found = {
             meter: rate
-            for meter, rate in survey.meter_rates.items()
+            for meter, rate in found.meter_rates.items()
             if meter in self._range and meter not in self._others
         }
         self._ids: dict[Hashable, int] = {}

@@ -1,46 +1,60 @@
-"""Asks a switch what it can do and what it already holds."""
+"""Finds out how a switch is to be guarded.
 
-import struct
+1. Take its inventory. If it is an empty Open vSwitch, wait for another controller and look again.
+2. Choose who forwards. A switch that cannot be guarded has by then only been read.
+3. Try entries that match no packet, to see which tables and fields it really has.
+"""
+
+import math
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
-from controller.network.openflow import messages
+from controller.network.context import Context
+from controller.network.openflow import messages, nicira
 from controller.network.openflow.channel import TABLE_FULL, Channel, Refusal
-from controller.network.openflow.messages import PROTOCOL, Entry, FlowStats, ofp, parser, unpack
-from controller.network.switch.cookies import Kind, cookie, is_ours, kind_of
+from controller.network.openflow.messages import Entry, ofp
+from controller.network.switch.forwarding import Past, Unguardable, choose
+from controller.network.switch.inventory import Inventory
+from controller.network.switch.pipeline import (
+    FIXED,
+    FRONT_TABLES,
+    PLAIN_TABLES,
+    SPARES,
+    TO_CONTROLLER,
+    TO_TABLE,
+    Forwarding,
+    Pipeline,
+    never,
+)
 from controller.rules import Abilities
 from detector.packets import IPV4, SYN, TCP
 
-METER_FEATURES = struct.Struct("!III")
-OPEN_VSWITCH = b"Nicira"
-PATIENCE = 5  # ticks
-ADDRESSES = {"ipv4_src", "ipv4_dst", "ipv6_src", "ipv6_dst", "arp_spa", "arp_tpa"}
-EXACT = {"in_port", "eth_src", "eth_dst", "eth_type", "vlan_vid", "ip_proto"}
-EXACT |= {"tcp_src", "tcp_dst", "udp_src", "udp_dst", "icmpv4_type", "icmpv6_type", "arp_op"}
-FLAGS_TRIAL = Entry(
-    0,
-    1,
-    messages.match(in_port=ofp.OFPP_LOCAL, eth_type=IPV4, ip_proto=TCP, tcp_flags=(SYN, SYN)),
-    cookie(Kind.FIXED),
+PATIENCE_S = 5.0
+"""A switch that has not confirmed a step by then is taken to have done it."""
+GRACE_S = 0.5
+TRIAL = Entry(0, 1, never(SPARES), FIXED)
+FLAGS_TRIAL = TRIAL._replace(match=never(SPARES, eth_type=IPV4, ip_proto=TCP, tcp_flags=(SYN, SYN)))
+FRONT_TRIAL = Entry(
+    *(FRONT_TABLES[0], 1, never(SPARES, **{nicira.MARK: 0}), FIXED, 0),
+    *(TO_TABLE + TO_CONTROLLER, FRONT_TABLES[-1], 1, True),
 )
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Features:
-    tables: int = 1
-    meters: int = 0
-    tcp_flags: bool = True
-
-    @property
-    def pipelined(self) -> bool:
-        return self.tables >= 3
+    pipeline: Pipeline
+    meters: int
+    tcp_flags: bool
+    extended: bool  # by Open vSwitch's extensions
 
     @property
     def abilities(self) -> Abilities:
-        return Abilities(bool(self.meters), self.tcp_flags, counting=self.pipelined)
+        return Abilities(bool(self.meters), self.tcp_flags, counting=self.pipeline.pipelined)
 
     def shortcomings(self) -> list[str]:
         lacks = {
-            "three tables: every packet is copied to the controller": self.pipelined,
+            "three tables: every packet is copied to the controller": self.pipeline.pipelined,
             "meters: copies are not limited, and manual limits are refused": self.meters,
             "tcp_flags: rules against SYNs divert their whole service": self.tcp_flags,
         }
@@ -48,73 +62,94 @@ class Features:
 
 
 class Survey:
-    def __init__(self, channel: Channel) -> None:
-        self.features = Features()
-        self.ports: dict[int, messages.PortDescription] = {}
-        self.meter_rates: dict[int, int] = {}
-        self.ours: list[tuple[Entry, FlowStats]] = []
-        self.others_meters: set[int] = set()
-        self.done = False
-        self._channel, self._ticks = channel, 0
-        channel.send(messages.add(FLAGS_TRIAL, lifetime_s=1), on_refusal=self._flags_refused)
-        channel.barrier()
-        channel.send(messages.delete(FLAGS_TRIAL))
-        channel.barrier()
-        channel.send(parser.OFPDescStatsRequest(PROTOCOL), self._described)
-        channel.send(parser.OFPFeaturesRequest(PROTOCOL), self._features)
-        channel.send(parser.OFPMeterFeaturesStatsRequest(PROTOCOL), self._meter_features)
-        channel.send(parser.OFPMeterConfigStatsRequest(PROTOCOL), self._meters)
-        channel.send(messages.flow_stats_request(), self._entries)
-        channel.send(parser.OFPPortDescStatsRequest(PROTOCOL), self._ports)
-        channel.barrier(self._finish)
+    def __init__(self, dpid: int, channel: Channel, context: Context, was_theirs: bool) -> None:
+        """`was_theirs`: others have forwarded on the switch during this connection."""
+        self.features: Features | None = None  # once it is done
+        self.fault = ""  # why the switch is not guarded
+        self.began_at, self.due_at = context.now, math.inf
+        self.inventory = Inventory(channel)
+        self._dpid, self._channel, self._context = dpid, channel, context
+        self._was_theirs = was_theirs
+        self._steps = self._run()
+        self.advance()
 
-    def tick(self) -> None:
-        """A switch that leaves a question unanswered is taken to lack the feature."""
-        self._ticks += 1
-        self.done |= self._ticks > PATIENCE
+    def advance(self) -> None:
+        """Take the next step. Call it at `due_at`, or when the inventory may have been answered."""
+        try:
+            self.due_at = self._context.now + next(self._steps, math.inf)
+        except Unguardable as error:
+            self.fault, self.due_at = str(error), math.inf
 
-    def port_changed(self, port: messages.PortDescription, removed: bool) -> None:
-        self.ports[port.number] = port._replace(up=port.up and not removed)
+    def _run(self) -> Iterator[float]:
+        """Yields how long to wait after each step."""
+        wanted = self._context.settings.forwarding
+        yield from self._await_inventory()
+        forwarding = self._choose(extended := self.inventory.is_open_vswitch)
+        if wanted == "auto" and forwarding is Forwarding.NORMAL and self._past() is Past.NOBODY:
+            yield GRACE_S
+            self.inventory = Inventory(self._channel)
+            yield from self._await_inventory()
+            forwarding = self._choose(extended)
+        if extended and not (yield from self._accepted([FRONT_TRIAL])):
+            forwarding = self._choose(extended := False)
+        in_front = extended and forwarding is not Forwarding.OWN
+        tables = FRONT_TABLES if in_front else (yield from self._find_tables())
+        has_flags = yield from self._accepted([FLAGS_TRIAL._replace(table=tables[0])])
+        pipeline = Pipeline(forwarding, tables, self._context.controller_id * extended)
+        self.features = Features(pipeline, self.inventory.meters, bool(has_flags), extended)
 
-    def _finish(self) -> None:
-        self.done = True
+    def _await_inventory(self) -> Iterator[float]:
+        yield from self._confirm()
+        while unanswered := self.inventory.unanswered:
+            self.fault = f"it has not listed its {' and '.join(sorted(unanswered))}"
+            yield GRACE_S
+        self.fault = ""
 
-    def _flags_refused(self, refusal: Refusal) -> None:
-        self.features.tcp_flags = refusal == TABLE_FULL
+    def _choose(self, extended: bool) -> Forwarding:
+        wanted = self._context.settings.forwarding
+        return choose(wanted, extended, self.inventory.others, self._past())
 
-    def _described(self, body: bytes) -> None:
-        if OPEN_VSWITCH in body[: 2 * ofp.DESC_STR_LEN]:  # the maker and the hardware
-            self._channel.send(messages.read_first_fragments())
+    def _past(self) -> Past:
+        if self.inventory.forwards_for_us:
+            return Past.WE
+        known = self._context.theirs.get(self._dpid, frozenset()) & self.inventory.port_macs
+        is_known = self.inventory.is_open_vswitch and (self._was_theirs or known)
+        return Past.OTHERS if is_known else Past.NOBODY
 
-    def _features(self, body: bytes) -> None:
-        (self.features.tables,) = unpack(messages.FEATURES, body)
+    def _find_tables(self) -> Generator[float, None, tuple[int, ...]]:
+        """The first three tables that take our entries, or else the first."""
+        usual = PLAIN_TABLES if self.inventory.tables >= len(PLAIN_TABLES) else PLAIN_TABLES[:1]
+        tables = yield from self._accepted(TRIAL._replace(table=table) for table in usual)
+        if len(tables) < len(usual):
+            further = range(len(usual), ofp.OFPTT_MAX + 1)
+            tables += yield from self._accepted(TRIAL._replace(table=table) for table in further)
+        if not tables:
+            raise Unguardable("it refuses our entries in every table")
+        return tables[: len(PLAIN_TABLES) if len(tables) >= len(PLAIN_TABLES) else 1]
 
-    def _meter_features(self, body: bytes) -> None:
-        count, bands, capabilities = unpack(METER_FEATURES, body)
-        if bands & 1 << ofp.OFPMBT_DROP and capabilities & ofp.OFPMF_PKTPS:
-            self.features.meters = count
+    def _accepted(self, trials: Iterable[Entry]) -> Generator[float, None, tuple[int, ...]]:
+        """The tables of the trial entries that the switch takes, or only has no room for."""
+        entries = {entry.table: entry for entry in trials}
 
-    def _meters(self, body: bytes) -> None:
-        self.meter_rates = messages.meter_rates(body)
+        def refused(table: int, refusal: Refusal) -> None:
+            if refusal != TABLE_FULL:
+                entries.pop(table, None)
 
-    def _entries(self, body: bytes) -> None:
-        for stats in messages.flow_stats(body):
-            entry = stats.entry()
-            if _is_ours(entry):
-                self.ours.append((entry, stats))
-            else:
-                self.others_meters.add(entry.meter)
+        for table, entry in entries.items():
+            self._channel.send(messages.add(entry, 1), on_refusal=partial(refused, table))
+        yield from self._confirm()
+        for entry in entries.values():
+            self._channel.send(messages.delete(entry))
+        return tuple(entries)
 
-    def _ports(self, body: bytes) -> None:
-        self.ports = {port.number: port for port in messages.port_descriptions(body)}
+    def _confirm(self) -> Iterator[float]:
+        """Wait until the switch has dealt with all that was sent."""
+        waiting = True
 
+        def passed() -> None:
+            if waiting:
+                self.advance()
 
-def _is_ours(entry: Entry) -> bool:
-    """It bears our signature, and is of a shape that we could have written."""
-    fields = dict(entry.match)
-    exact = fields.keys() - ADDRESSES - {"tcp_flags"}
-    if not is_ours(entry.cookie) or not exact <= EXACT:
-        return False
-    masked = any(isinstance(fields[name], tuple) for name in exact)
-    is_rule = kind_of(entry.cookie) == Kind.RULE
-    return not masked and ("in_port" in fields if is_rule else not fields.keys() & ADDRESSES)
+        self._channel.barrier(passed)
+        yield PATIENCE_S
+        waiting = False

@@ -29,6 +29,13 @@ class Tables:
         slot = entry.slot
         return slot in self._group(entry) and slot not in self._missing
 
+    def held(self, kind: Kind) -> int:
+        """How many entries of a kind other than routes the switch should hold."""
+        return sum(kind_of(e.cookie) == kind and e in self for e in self._frame.values())
+
+    def has_last_resort(self, table: int) -> bool:
+        return (table, 0, messages.match()) in self._frame
+
     def set_frame(self, entries: Iterable[Entry]) -> None:
         """Replace everything but the routes."""
         wanted = {entry.slot: entry for entry in entries}
