@@ -17,7 +17,8 @@ demo: setup
 test: lint test-tools
 	$(BIN)/pytest -m "not long"
 
-test-long: setup test-tools
+test-long: setup test-tools build/faucet/bin/faucet
+	@sh scripts/install-debian.sh kmod user-mode-linux
 	$(BIN)/pytest -m long
 
 lint: setup
@@ -36,6 +37,11 @@ bundle: setup test-tools build/recordings/labels.csv
 
 build/recordings/labels.csv:
 	$(BIN)/python -m scenarios.recordings build/recordings
+
+# Faucet needs other versions of the framework than ours, so it gets an environment of its own.
+build/faucet/bin/faucet: | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) build/faucet
+	$(UV) pip install --quiet --python build/faucet/bin/python faucet==1.10.12
 
 constraints: | $(UV)
 	$(UV) pip compile --quiet pyproject.toml --all-extras --group ryu --group dev --universal \

@@ -62,7 +62,7 @@ def test_a_standby_does_not_bring_back_what_the_master_has_released():
     controller = Controller(switch := MockSwitch())
     controller.block(Drop())
     controller.restart()
-    controller.network.connections[1].role.commands = False
+    controller.network.connections[1].election.hear(2**48 - 1)
     controller.wait(1)
     assert controller.passed() == 0
     switch.flows = {slot: flow for slot, flow in switch.flows.items() if flow not in switch.rules()}
@@ -87,7 +87,7 @@ def test_manual_rules_are_no_offences():
 def test_a_controller_that_gets_its_switch_back_has_its_own_rules_as_it_left_them(released):
     controller = Controller(switch := MockSwitch())
     controller.block(Drop())
-    controller.network.connections[1].role.commands = False
+    controller.network.connections[1].election.hear(2**48 - 1)
     controller.wait(1)
     if released:
         controller.defence.release(*controller.defence.incidents, controller.now)

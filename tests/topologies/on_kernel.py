@@ -57,7 +57,7 @@ def test_a_bulk_transfer_with_offloads_gets_no_rule_and_is_soon_only_counted():
     with Lab(Star("client", "server"), Manager()) as lab:
         client, server = lab["client"], lab["server"]
         assert "tcp-segmentation-offload: on" in client.run("ethtool", "-k", client.interface)
-        services.iperf_server(server)
+        services.iperf_server(server, at(server))
         report = json.loads(client.run("iperf3", "-J", "-t", 10, "-c", server.ip))
         print(
             "Mbit/s:", [round(each["sum"]["bits_per_second"] / 1e6) for each in report["intervals"]]

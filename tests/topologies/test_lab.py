@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
+from mininet.topo import LinearTopo
 
 from topologies.addresses import FORGED, REMOTE
 from topologies.lab import openvswitch
@@ -99,3 +100,14 @@ def test_topologies_work_through_mn_custom():
         *("--switch", "ovsbr,datapath=user", "--controller", "none"),
     )
     assert "0% dropped (20/20 received)" in output
+
+
+@pytest.mark.lab
+@isolated
+def test_any_mininet_topology_runs_with_the_addresses_that_it_names():
+    topology = LinearTopo(2)
+    topology.setNodeInfo("h2", {"ip": "10.0.7.7/16", "mac": "02:00:00:00:07:07"})
+    with Lab(topology) as lab:
+        assert [host.ip for host in lab.hosts] == ["10.0.0.1", "10.0.7.7"]
+        assert not lab.ping_all()
+        assert "02:00:00:00:07:07" in lab["h1"].run("ip", "neighbour")

@@ -33,7 +33,7 @@ def run_on_kernel(command: Sequence[str], limit_s: float) -> int:
         init.write_text(_init_script(command, status))
         init.chmod(0o700)
         boot = ["rootfstype=hostfs", "rw", f"init={init}", f"mem={MEMORY}", f"uml_dir={folder}"]
-        boot += ["quiet", "con=null", "con0=null,fd:1"]
+        boot += ["loglevel=0", "con=null", "con0=null,fd:1"]
         # The kernel signals its whole process group when it halts.
         subprocess.run(
             ["timeout", str(limit_s), "unshare", "--net", str(shutil.which("linux.uml")), *boot],
@@ -47,7 +47,7 @@ def run_on_kernel(command: Sequence[str], limit_s: float) -> int:
 
 
 def _init_script(command: Sequence[str], status: Path) -> str:
-    environment = [f"{name}={value}" for name, value in os.environ.items()]
+    line = shlex.join(["env", *(f"{name}={value}" for name, value in os.environ.items()), *command])
     lines = ["#!/bin/sh", f"PATH={shlex.quote(os.environ['PATH'])}"]
     for place, kind in FILE_SYSTEMS.items():
         lines.append(f"mkdir -p {place}; mountpoint -q {place} || mount -t {kind} none {place}")
@@ -57,7 +57,7 @@ def _init_script(command: Sequence[str], status: Path) -> str:
         "ln -s /proc/self/fd /dev/fd; ip link set lo up",
         f"cd {shlex.quote(str(Path.cwd()))}",
         # Through a pipe, or programs would take the console for a terminal.
-        f"{{ {shlex.join(['env', *environment, *command])}; echo $? >{shlex.quote(str(status))}; }} 2>&1 | cat",
+        f"{{ {line}; echo $? >{shlex.quote(str(status))}; }} 2>&1 | cat",
         "sync; echo o >/proc/sysrq-trigger; sleep 60",
     ]
     return "\n".join(lines)

@@ -19,6 +19,7 @@ class Past(StrEnum):
 
     NOBODY = auto()
     WE = auto()
+    OUR_ROUTES = auto()  # which entries of others in table 0 may lead on to
     OTHERS = auto()
 
 
@@ -46,12 +47,12 @@ class Others:
 
 def choose(wanted: str, extended: bool, others: Others, past: Past) -> Forwarding:
     """The forwarding for a switch, which is `extended` if it has Open vSwitch's extensions."""
-    theirs = others.forward if past is Past.WE else others.present or past is Past.OTHERS
-    if wanted == "auto" and not extended and past is Past.WE:
-        return Forwarding.OWN
+    is_ours = past in (Past.WE, Past.OUR_ROUTES)
     if wanted != "auto":
         forwarding = Forwarding(wanted)
-    elif theirs:
+    elif (is_ours and not extended) or (past is Past.OUR_ROUTES and others.forward):
+        forwarding = Forwarding.OWN
+    elif others.forward if is_ours else others.present or past is Past.OTHERS:
         forwarding = Forwarding.EXISTING
     else:
         forwarding = Forwarding.NORMAL if extended else Forwarding.OWN

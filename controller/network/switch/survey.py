@@ -111,7 +111,8 @@ class Survey:
 
     def _past(self) -> Past:
         if self.inventory.forwards_for_us:
-            return Past.WE
+            first = (entry for entry, _ in self.inventory.ours if not (entry.table or entry.match))
+            return Past.OUR_ROUTES if any(entry.goto for entry in first) else Past.WE
         known = self._context.theirs.get(self._dpid, frozenset()) & self.inventory.port_macs
         is_known = self.inventory.is_open_vswitch and (self._was_theirs or known)
         return Past.OTHERS if is_known else Past.NOBODY

@@ -145,7 +145,8 @@ async function refresh() {
     if (turn !== view.refreshes) return;
     const refusal = status.reload_error && `The last reload was refused: ${status.reload_error}`;
     const faults = status.state_faults.map((fault) => `Still guarding, but ${fault}`);
-    notify([view.complaint, refusal, ...faults].filter(Boolean).join("\n"));
+    const warnings = switches.map(({ dpid, warning }) => warning && `Switch ${dpid} ${warning}`);
+    notify([view.complaint, refusal, ...faults, ...warnings].filter(Boolean).join("\n"));
     showStatus(status, traffic);
     show(byId("traffic"), trafficChart(traffic, status.time - seconds, status.time, byId("traffic")));
     showRules(rules, status.time);

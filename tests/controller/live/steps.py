@@ -2,11 +2,13 @@
 
 import os
 import re
+import socket
 from pathlib import Path
 
 from controller.config import CONFIG_VARIABLE
 from controller.service.client import Client
 from controller.service.state import STATE_VARIABLE
+from detector.packets import LLDP
 from scenarios.traffic.floods import Flood, flood
 from scenarios.traffic.recipe import at
 from topologies.addresses import FORGED
@@ -47,6 +49,12 @@ def received(host):
         if host.interface in line
     )
     return int(line.split()[2])
+
+
+def next_probe(host):
+    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(LLDP)) as wire:
+        wire.bind((host.interface, LLDP))
+        return wire.recv(2000)
 
 
 def pings(source, target, count=5, interval_s=0.02):

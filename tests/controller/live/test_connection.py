@@ -11,8 +11,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from detector.packets import SYN
-from tests.controller.live.steps import READY
-from tests.controller.network.mock_switch import MockSwitch, message
+from tests.controller.live.steps import READY, api
+from tests.controller.network.mock_switch import MockSwitch, message, packet_in
 from tests.controller.network.rig import frame
 from topologies.lab.isolation import isolated
 from topologies.lab.manager import Manager, wait_for
@@ -111,3 +111,18 @@ def test_no_bytes_from_one_connection_stop_the_controller_answering_another():
     check()
     wait_for(lambda: "Switch 2 disconnected" in manager.log, "the log")
     assert "Traceback" not in manager.log, manager.log[-3000:]
+
+
+@isolated
+def test_an_auxiliary_connection_brings_packet_ins_and_leaves_the_main_one_open():
+    manager = started()
+    main = Wired(MockSwitch())
+    main.until(lambda: main.delivers(1, frame(1, 2)))
+    auxiliary = Wired(MockSwitch(auxiliary=1))
+    for _ in range(20):
+        auxiliary.exchange(0.01)
+    auxiliary.switch.to_controller += packet_in(3, frame(3, 2)) * 500
+    auxiliary.exchange()
+    main.until(lambda: api(manager).get("status")["counters"]["packet_ins"] >= 500)
+    assert manager.log.count("Switch 1 connected") == 1
+    assert "disconnected" not in manager.log

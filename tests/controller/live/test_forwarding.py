@@ -5,11 +5,19 @@ import numpy as np
 import pytest
 
 from controller.network.settings import NetworkSettings
-from detector.packets import LLDP
 from scenarios.traffic import frames
 from scenarios.traffic.floods import Flood
 from scenarios.traffic.recipe import at
-from tests.controller.live.steps import READY, api, blocked, pings, received, syn_flood
+from tests.controller.live.steps import (
+    READY,
+    api,
+    blocked,
+    configured,
+    next_probe,
+    pings,
+    received,
+    syn_flood,
+)
 from topologies.addresses import FORGED
 from topologies.lab.isolation import isolated
 from topologies.lab.manager import Manager, wait_for
@@ -17,6 +25,10 @@ from topologies.lab.network import Lab
 from topologies.networks import Mesh, Star
 
 pytestmark = pytest.mark.lab
+
+
+def routing(folder):
+    return configured(folder / "floodwall.toml", '[network]\nforwarding = "own"')
 
 
 def port_of(lab, mac, vlan=0):
@@ -70,8 +82,8 @@ def test_a_looped_mesh_loses_no_ping_to_a_cut_link_and_stops_a_flood_where_it_en
 
 @pytest.mark.parametrize("version", [4, pytest.param(6, marks=pytest.mark.long)])
 @isolated
-def test_a_forged_mac_steals_nothing_and_a_real_move_is_followed(version):
-    with Lab(Star("owner", "thief", "client"), Manager(), warm_up=False) as lab:
+def test_a_forged_mac_is_put_back_and_a_real_move_is_followed(version, tmp_path):
+    with Lab(Star("owner", "thief", "client"), routing(tmp_path), warm_up=False) as lab:
         owner, thief, client = lab["owner"], lab["thief"], lab["client"]
         wait_for(lambda: pings(client, owner.address(version)) == 5, "the first pings")
         assert wait_for(lambda: port_of(lab, owner.mac), "a route") == lab.ingress(owner)
@@ -83,6 +95,16 @@ def test_a_forged_mac_steals_nothing_and_a_real_move_is_followed(version):
 
         owner.run("ip", "address", "flush", "dev", owner.interface)
         wait_for(lambda: port_of(lab, owner.mac) == lab.ingress(thief), "the route to follow")
+
+
+@isolated
+def test_normal_is_shown_again_where_a_forged_mac_really_is():
+    with Lab(Star("owner", "thief", "client"), Manager()) as lab:
+        owner, thief, client = lab["owner"], lab["thief"], lab["client"]
+        assert pings(client, owner.ip) == 5
+        frames.send(thief, Flood("udp", 1, 1).packets(at(owner), at(client))).result()
+        lab.manager.wait_for_log("still answers")
+        wait_for(lambda: pings(client, owner.ip) == 5, "the owner's traffic to return", 3)
 
 
 @isolated
@@ -112,8 +134,8 @@ def test_forged_macs_stay_under_the_caps_and_a_second_attack_is_still_caught():
 
 
 @isolated
-def test_tagged_frames_are_learned_in_their_own_vlan():
-    with Lab(Star("a", "b", "c"), Manager()) as lab:
+def test_tagged_frames_are_learned_in_their_own_vlan(tmp_path):
+    with Lab(Star("a", "b", "c"), routing(tmp_path)) as lab:
         a, b, c = lab["a"], lab["b"], lab["c"]
 
         def talk(source, target, count):
@@ -128,12 +150,6 @@ def test_tagged_frames_are_learned_in_their_own_vlan():
         talk(a, b, 20)
         wait_for(lambda: received(b) - before[0] >= 20, "the tagged frames")
         assert received(c) - before[1] < 10
-
-
-def next_probe(host):
-    with socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(LLDP)) as wire:
-        wire.bind((host.interface, LLDP))
-        return wire.recv(2000)
 
 
 @isolated

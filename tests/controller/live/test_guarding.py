@@ -8,16 +8,26 @@ import pytest
 from click.testing import CliRunner
 
 from floodwall.main import main
+from scenarios.traffic import frames
 from scenarios.traffic.floods import Flood, flood
+from scenarios.traffic.recipe import at
 from tests.controller.live import forwarders
 from tests.controller.live.forwarders import HOSTS, OneSwitch, TwoSwitches, rest, their_entries
-from tests.controller.live.steps import api, blocked, configured, pings, received, syn_flood
+from tests.controller.live.steps import (
+    api,
+    blocked,
+    configured,
+    next_probe,
+    pings,
+    received,
+    syn_flood,
+)
 from topologies.addresses import FORGED
 from topologies.lab.isolation import isolated
 from topologies.lab.manager import Manager, wait_for
 from topologies.lab.network import Lab
 from topologies.lab.openvswitch import ofctl, run
-from topologies.networks import Mesh
+from topologies.networks import Mesh, Tree
 
 pytestmark = pytest.mark.lab
 
@@ -221,3 +231,35 @@ def test_detach_removes_every_trace_and_nothing_else(theirs):
         assert floodwall("detach", "s1", ADDRESS).exit_code == 0
         assert contents() == before
         assert len(their_entries()) == theirs
+
+
+def relay(source, target):
+    """Send on, from one host, the next of our probes that the other gets."""
+    probe = source.call(next_probe, source).result()
+    target.call(frames.transmit, target, [(0, probe)]).result()
+
+
+@isolated
+def test_hosts_that_pose_as_a_link_are_tapped_again_once_they_flood():
+    with Lab(OneSwitch()) as lab:
+        lab.attach(manager := Manager(), service=True)
+        relay(lab["left"], lab["bot"])
+        manager.wait_for_log("Link up")
+        syn_flood(lab["bot"], lab["server"])
+        blocked(lab, lab["bot"])
+        assert "pass probes, but have hosts behind them" in manager.log
+
+
+@pytest.mark.long
+@isolated
+def test_links_and_devices_are_known_in_front_of_others_and_stay_so_under_load():
+    with Lab(Tree(depth=2, fanout=2)) as lab:
+        lab.attach(manager := Manager(), service=True)
+        manager.wait_for_log("Link up", count=2)
+        assert not lab.ping_all()
+        flood(lab["h1"], at(lab["h3"]), Flood("icmp", 2_000, 12_000, flows=1)).result()
+        places = {
+            each["mac"]: (f"s{each['dpid']}", each["port"]) for each in api(manager).get("hosts")
+        }
+        assert places == {host.mac: lab.ingress(host) for host in lab.hosts}
+        assert (len(api(manager).get("links")), "Link down" in manager.log) == (2, False)

@@ -121,7 +121,7 @@ def test_over_tls_only_a_switch_with_a_signed_certificate_connects(tmp_path):
         connect_as("switch")
         manager.wait_for_log("Switch 1 connected")
         assert not lab.ping_all()
-        wait_for(lambda: any("dl_dst=02:00" in str(entry) for entry in lab.entries()), "a route")
+        wait_for(lambda: len(api(manager).get("hosts")) == 3, "the hosts")
         assert "Traceback" not in manager.log
 
 

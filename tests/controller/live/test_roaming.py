@@ -14,6 +14,7 @@ from scenarios.traffic.recipe import Endpoint, finish
 from tests.controller.live.steps import configured
 from topologies.lab.isolation import isolated
 from topologies.lab.network import Lab
+from topologies.lab.openvswitch import run
 
 pytestmark = pytest.mark.lab
 
@@ -35,6 +36,8 @@ def longest_gap_s(*managers):
     """From a MAC's first frame at a new place, until a stream for it comes out there."""
     frames.load_kernels()
     with Lab(Line(), *managers) as lab:
+        # `NORMAL` learns from a cached flow only when it revalidates, by default every 0.5 s.
+        run("ovs-vsctl", "set", "open_vswitch", ".", "other_config:max-revalidator=100")
         monitor, frame = Monitor(lab), announcement(ROUTER.mac, 0)
         jobs = [flood(lab["client"], ROUTER, Flood("udp", 200, 700, flows=1))]
         for name, times in MOVES_S.items():

@@ -108,13 +108,11 @@ def test_a_wiped_switch_and_a_reconnected_one_get_their_rules_back():
 def test_the_attack_rule_gets_into_a_full_flow_table():
     with Lab(Star("bot", "server"), Manager()) as lab:
         lab.manager.wait_for_log(READY)
-        limit = sum(entry.table == 0 for entry in lab.entries()) + 1
+        limit = sum(entry.table == 200 for entry in lab.entries())
         table = ("--id=@t", "create", "Flow_Table", f"flow_limit={limit}", "overflow_policy=refuse")
-        run("ovs-vsctl", "--", *table, "--", "set", "Bridge", "s1", "flow_tables=0=@t")
-        ofctl("add-flow", "s1", "priority=5,in_port=77,actions=drop")
+        run("ovs-vsctl", "--", *table, "--", "set", "Bridge", "s1", "flow_tables=200=@t")
         with pytest.raises(Exception, match="TABLE_FULL"):
-            ofctl("add-flow", "s1", "priority=5,in_port=78,actions=drop")
+            ofctl("add-flow", "s1", "table=200,priority=5,in_port=78,actions=drop")
         syn_flood(lab["bot"], lab["server"])
         blocked(lab, lab["bot"])
-        assert "in_port=77" in ofctl("dump-flows", "s1")
         assert pings(lab["internet"], lab["server"].ip) == 5

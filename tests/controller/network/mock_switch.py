@@ -73,12 +73,17 @@ class Meter:
 
 
 class MockSwitch:
-    def __init__(self, dpid=1, ports=4, tables=254, meters=1000, tcp_flags=True, room=10_000):
+    def __init__(
+        self, dpid=1, ports=4, tables=254, meters=1000, tcp_flags=True, room=10_000, **odd
+    ):
         self.dpid, self.tables, self.max_meters, self.tcp_flags = dpid, tables, meters, tcp_flags
         self.room = room  # entries, in all tables together
         self.ports = dict.fromkeys(range(1, ports + 1), True)
         self.flows, self.meters = {}, {}
-        self.generation = None
+        self.table_ids, self.auxiliary = (
+            odd.get("table_ids", range(tables)),
+            odd.get("auxiliary", 0),
+        )
         self.now = 0.0
         self.sent = []  # (port, frame)
         self.to_controller = bytearray()
@@ -146,12 +151,16 @@ class MockSwitch:
         elif kind in (ofp.OFPT_ECHO_REQUEST, ofp.OFPT_BARRIER_REQUEST):
             self._reply(kind + 1, body)
         elif kind == ofp.OFPT_FEATURES_REQUEST:
-            self._reply(kind + 1, struct.pack("!QIB11x", self.dpid, 0, self.tables))
-        elif kind == ofp.OFPT_ROLE_REQUEST:
-            self._refuse(ofp.OFPET_ROLE_REQUEST_FAILED, ofp.OFPRRFC_UNSUP)
+            self._reply(
+                kind + 1, struct.pack("!QIBB10x", self.dpid, 0, self.tables, self.auxiliary)
+            )
+        elif kind == ofp.OFPT_EXPERIMENTER:
+            self._refuse(ofp.OFPET_BAD_REQUEST, ofp.OFPBRC_BAD_EXPERIMENTER)
         elif kind == ofp.OFPT_PACKET_OUT:
             end = 16 + int.from_bytes(body[8:10])
             ports = [int.from_bytes(body[at + 4 : at + 8]) for at in range(16, end, 16)]
+            if ports == [ofp.OFPP_CONTROLLER]:
+                self.to_controller += packet_in(ofp.OFPP_CONTROLLER, body[end:], 2**64 - 1)
             self.sent += [(port, body[end:]) for port in ports if port != int.from_bytes(body[4:8])]
         elif kind == ofp.OFPT_FLOW_MOD:
             self._flow_mod(self._request)
@@ -168,7 +177,7 @@ class MockSwitch:
         meters = {step.meter_id for step in mod.instructions if step.type == ofp.OFPIT_METER}
         if "tcp_flags" in flow.match and not self.tcp_flags:
             self._refuse(ofp.OFPET_BAD_MATCH, ofp.OFPBMC_BAD_FIELD)
-        elif max(tables) >= self.tables:
+        elif any(table not in self.table_ids for table in tables):
             self._refuse(ofp.OFPET_FLOW_MOD_FAILED, ofp.OFPFMFC_BAD_TABLE_ID)
         elif meters - self.meters.keys():
             self._refuse(ofp.OFPET_METER_MOD_FAILED, ofp.OFPMMFC_UNKNOWN_METER)

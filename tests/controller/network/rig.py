@@ -103,6 +103,11 @@ class Rig:
             self.network.tick(self.now)
             self.settle()
 
+    def pause(self, seconds):
+        """Let less than a tick go by."""
+        self.now += seconds
+        self.settle()
+
     def send(self, at, data):
         """The edge ports that a frame comes out of."""
         before = len(self.delivered)

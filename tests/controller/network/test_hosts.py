@@ -2,6 +2,7 @@ import dpkt
 import pytest
 
 from controller.network.hosts import IDLE_S
+from controller.network.moves import PAUSE_S
 from controller.network.probes import PROBE_MAC
 from tests.controller.network.mock_switch import MockSwitch
 from tests.controller.network.rig import Rig, frame, ip, mac
@@ -67,26 +68,40 @@ def test_a_port_whose_hosts_cannot_be_counted_is_shared():
     assert rig.defence.macs[A] == 2
 
 
-def test_a_forged_mac_steals_nothing_from_a_host_that_answers(rig, caplog):
-    for _ in range(8):
+def test_a_forged_mac_is_put_back_and_then_steals_nothing_from_a_host_that_answers(rig, caplog):
+    for turn in range(8):
         rig.send(C, frame(2, 1))
+        assert rig.send(A, frame(1, 2)) == [B if turn else C]
+        rig.pause(0 if turn else PAUSE_S)
         (probe,) = answer_probes(rig, 2, B)
         rig.wait(1)
         assert rig.send(A, frame(1, 2)) == [B]
     assert (probe.dst, probe.arp.tpa) == (mac(2).to_bytes(6), ip(2).packed)
     assert caplog.text.count("still answers") == 1
+    rig.send(D, frame(2, 1))
+    rig.pause(PAUSE_S)
+    assert rig.send(A, frame(1, 2)) == [D]
+
+
+def test_a_forger_cannot_answer_for_the_port_that_is_asked(rig):
+    for _ in range(3):
+        rig.send(C, PROBE_MAC.to_bytes(6) + frame(2, None)[6:])
+        rig.wait(1)
+    assert rig.send(A, frame(1, 2)) == [B]
 
 
 def test_after_a_restart_a_silent_host_is_still_probed_at_its_address(rig):
     rig.restart()
     rig.send(C, frame(2, 1, src=ip(99)))
+    rig.pause(PAUSE_S)
     assert answer_probes(rig, 2, B)[0].arp.tpa == ip(2).packed
 
 
-def test_a_host_that_moves_is_followed_once_its_old_port_stays_silent(rig):
-    for _ in range(3):
-        rig.introduce({2: C})
-    assert rig.send(A, frame(1, 2)) == [C]
+def test_a_host_that_moves_is_followed_at_once_however_often(rig):
+    for place in (C, B, D, C):
+        rig.send(place, frame(2, None))
+        assert rig.send(A, frame(1, 2)) == [place]
+        rig.pause(0.05)
     assert (rig.defence.macs[B], rig.defence.macs[C]) == (0, 1)
 
 
