@@ -4,7 +4,7 @@ A switch floods a frame along each of its separate links, but along only one mem
 
 1. Have the switch flood a probe, and then send an end mark along every link.
 2. When all the end marks have arrived, count the links that the probe came by.
-3. If it came by none, they carry only some VLANs: try every VLAN, and then again those that came.
+3. Unless it came twice, try every VLAN, and then some that came again, in case a probe was lost.
 4. If none came, the bond may still be negotiating: begin again, after a longer wait each time.
 """
 
@@ -30,6 +30,7 @@ MOST_CONFIRMED = 64
 class Trial:
     group: Group
     vlans: list[int]
+    confirms: bool
     ended: bool = False
     arrivals: dict[int, set[Ingress]] = field(default_factory=dict)  # by VLAN, or `END`
 
@@ -48,6 +49,11 @@ class Bonds:
     def is_bond(self, group: Group) -> bool | None:
         """None until a trial has shown it."""
         return self._known[group]
+
+    def vlans_of(self, link: Link) -> int:
+        """How many VLANs a link is known to carry."""
+        arrivals = (each.arrivals for each in self._trials.values() if each.ended)
+        return sum(not ports.isdisjoint(link) for each in arrivals for ports in each.values())
 
     def follow(self, groups: set[Group]) -> None:
         """Try the groups that are new, and forget all that are not among these."""
@@ -72,7 +78,7 @@ class Bonds:
             for vlan in trial.vlans * (1 if trial.is_sweep else COPIES):
                 yield (
                     ends[0].dpid,
-                    messages.packet_out(TO_NORMAL, probes.flooded(token | vlan, vlan)),
+                    messages.packet_out(TO_NORMAL, probes.flooded(token, vlan)),
                 )
             for end in ends:
                 yield (
@@ -81,27 +87,28 @@ class Bonds:
                 )
 
     def hear(self, token: int, at: Ingress) -> bool:
-        """Take a probe's arrival. Returns whether that settles what a group is."""
+        """Take a probe's arrival. Returns whether that may change the tree."""
         trial = self._trials.get(token & ~END)
         if trial is None or at not in (far for _, far in trial.group):
             return False
         trial.arrivals.setdefault(token & END, set()).add(at)
-        counts = {vlan: len(ports) for vlan, ports in trial.arrivals.items() if vlan != END}
         before = self._known[trial.group]
-        if max(counts.values(), default=0) > 1:  # however late it comes
+        ends = not trial.ended and len(trial.arrivals.get(END, ())) == len(trial.group)
+        trial.ended |= ends
+        if token & END != END and len(trial.arrivals[token & END]) > 1:  # however late it comes
             self._known[trial.group] = False
-        elif not trial.ended and len(trial.arrivals.get(END, ())) == len(trial.group):
-            trial.ended = True
-            if trial.vlans == [0] and not counts:
-                self._begin(trial.group, list(range(1, END)))
-            elif counts and trial.is_sweep:
-                self._begin(trial.group, list(counts)[:MOST_CONFIRMED])
-            elif counts:
+        elif ends and before is not False:
+            came = [vlan for vlan in trial.arrivals if vlan != END]
+            if trial.vlans == [0] and not trial.confirms:
+                self._begin(trial.group, list(range(END)))
+            elif came and trial.is_sweep:
+                self._begin(trial.group, came[:MOST_CONFIRMED], confirms=True)
+            elif came:
                 self._known[trial.group] = True
-        return self._known[trial.group] is not before
+        return ends or self._known[trial.group] is not before
 
-    def _begin(self, group: Group, vlans: list[int]) -> None:
+    def _begin(self, group: Group, vlans: list[int], confirms: bool = False) -> None:
         self._trials = {key: each for key, each in self._trials.items() if each.group != group}
         token = probes.new_token() & ~END
-        self._trials[token] = Trial(group, vlans)
+        self._trials[token] = Trial(group, vlans, confirms)
         self.to_send.add(token)

@@ -3,7 +3,7 @@
 import logging
 from functools import partial
 
-from controller.network.attachment import UNFORWARDED, Attachment
+from controller.network.attachment import Attachment
 from controller.network.context import Context, Listener
 from controller.network.hosts import Hosts
 from controller.network.openflow import messages
@@ -160,7 +160,7 @@ class Network:
             topology.vacated.clear()
             replanned = topology.plan()
             for dpid in topology.changed & self.switches.keys():
-                self.switches[dpid].set_ports(topology.ports[dpid])
+                self.switches[dpid].set_ports(topology.ports[dpid], topology.off_tree(dpid))
                 self._unsent.add(dpid)
             topology.changed.clear()
             if replanned:
@@ -208,11 +208,11 @@ class Network:
                 log.warning("Another controller took over switch %x: standing by", dpid)
                 self._let_go(dpid)
                 self._rules[dpid].forget(self.context.listener.handed_over(dpid, self.context.now))
-        elif switch and not (switch.wiped or switch.stale):
+        elif switch and not (switch.wiped or switch.stale or connection.clashes):
             if switch.meters.changed:
                 self.topology.changed.add(dpid)
-            if switch.unforwarded != (connection.warning == UNFORWARDED):
-                connection.warn(UNFORWARDED if switch.unforwarded else "")
+            if switch.first_table_changed:
+                switch.first_table_changed = not connection.review()
         else:
             if switch and switch.wiped:
                 log.warning("Our entries vanished from switch %x and are put back", dpid)

@@ -2,7 +2,10 @@
 
 import re
 import subprocess
+import tempfile
 import time
+from contextlib import suppress
+from pathlib import Path
 
 from controller.network.switch.cookies import SIGNATURE
 from controller.network.switch.meters import FIRST_ID
@@ -43,17 +46,52 @@ def _remove_controller(bridge: str, target: str) -> None:
         raise InputError(
             f"{bridge} has no controller {target}; it has {', '.join(controllers) or 'none'}"
         )
+    primaries = [each for each, record in controllers.items() if _is_primary(each, record)]
+    removal = "ovs-vsctl", "remove", "bridge", bridge, "controller", controllers[target]
+    if primaries != [target]:
+        _run(*removal)
+        return
     meters = re.findall(r"meter=.*?(?=\nmeter=|\Z)", _ofctl("dump-meters", bridge), re.DOTALL)
+    meters = [" ".join(meter.split()) for meter in meters]
     groups = re.findall(r"group_id=.*", _ofctl("dump-groups", bridge))
     entries = _ofctl("--no-stats", "dump-flows", bridge).splitlines()
     theirs = [line for line in entries if not re.match(rf" ?cookie={SIGNATURE:#x}\w{{13}},", line)]
-    _run("ovs-vsctl", "remove", "bridge", bridge, "controller", controllers[target])
-    if not theirs or theirs[0] in _ofctl("--no-stats", "dump-flows", bridge).splitlines():
-        return
-    for meter in meters:
-        _ofctl("add-meter", bridge, " ".join(meter.split()))
-    _ofctl("add-groups", bridge, "-", lines=groups)
-    _ofctl("replace-flows", bridge, "-", lines=theirs)
+    with tempfile.NamedTemporaryFile("w", prefix="floodwall-", suffix=".txt", delete=False) as copy:
+        copy.write("\n".join([*meters, *groups, *theirs, ""]))
+    _run(*removal)
+    try:
+        for meter in meters:
+            _ofctl("add-meter", bridge, meter)
+        _ofctl("add-groups", bridge, "-", lines=groups)
+        if theirs:
+            _ofctl("del-flows", bridge)  # a standalone bridge has been given `NORMAL`
+            if refusals := _add_entries(bridge, theirs):
+                raise refusals[0]
+    except InputError as error:
+        raise InputError(
+            f"{bridge} is not whole again: {error}. What it held is in {copy.name}"
+        ) from error
+    Path(copy.name).unlink()
+
+
+def _add_entries(bridge: str, entries: list[str]) -> list[InputError]:
+    """Add each entry in a version of OpenFlow that allows it. Returns why any was refused."""
+    with suppress(InputError):
+        _ofctl("add-flows", bridge, "-", lines=entries)
+        return []
+    if half := len(entries) // 2:
+        return _add_entries(bridge, entries[:half]) + _add_entries(bridge, entries[half:])
+    try:  # in 1.0, which is the laxer
+        older = entries[0].replace("pop_vlan", "strip_vlan").replace("reset_counts", "")
+        _run("ovs-ofctl", "add-flow", bridge, older)
+    except InputError as error:
+        return [error]
+    return []
+
+
+def _is_primary(target: str, record: str) -> bool:
+    kind = _run("ovs-vsctl", "get", "controller", record, "type").strip()
+    return kind == "primary" or (kind != "service" and not target.startswith("p"))
 
 
 def _controllers(bridge: str) -> dict[str, str]:

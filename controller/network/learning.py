@@ -7,7 +7,7 @@ port addresses it, or once it speaks again after a second. Randomly forged ones 
 import numpy as np
 from numpy.typing import NDArray
 
-from controller.network.probes import PROBE_MAC
+from controller.network.probes import PROBE_MAC, VLAN_BITS
 from detector.jit import kernel
 from detector.packets import ARP, DIVERTED, ICMPV6, IPV4, IPV4_PREFIX, IPV6, LLDP, Packets, Rows
 
@@ -56,7 +56,9 @@ def sift(
     for index in range(len(packets)):
         packet = packets[index]
         if packet["ethertype"] == LLDP and packet["path"] != DIVERTED:
-            probes[heard, 0], probes[heard, 1] = packet["src_mac"], packet["port"]
+            flooded_in = 0 if packet["dst_mac"] & GROUP else np.int64(packet["dst_mac"]) & VLAN_BITS
+            probes[heard, 0] = np.int64(packet["src_mac"]) | flooded_in
+            probes[heard, 1] = packet["port"]
             heard += 1
             continue
         packet["time"], packet["dpid"] = now, dpid

@@ -35,8 +35,7 @@ class Paths:
                 kinds = {forwarding[a.dpid], forwarding[b.dpid]}
                 # We cannot shut a link between two switches of others, so the tree must have it.
                 weight = 0 if kinds == {Forwarding.EXISTING} else 1 if present >= {a, b} else 2
-                ends = {a.dpid: a.port, b.dpid: b.port}
-                graph.add_edge(a.dpid, b.dpid, links=[(a, b)], ends=ends, weight=weight)
+                graph.add_edge(a.dpid, b.dpid, links=[(a, b)], weight=weight)
         spanning = [edge["links"] for *_, edge in nx.minimum_spanning_edges(graph)]
         groups = [_groups(parallel, forwarding) for parallel in spanning]
         self.bonds.follow({group for each in groups for group in each})
@@ -44,13 +43,19 @@ class Paths:
         for parallel, each in zip(spanning, groups, strict=True):
             verdicts = [self.bonds.is_bond(group) for group in each]
             was_bond = set(verdicts) == {None} and all(present >= set(link) for link in parallel)
-            tree.update(*parallel[: None if any(verdicts) or was_bond else 1])
+            if each and not (any(verdicts) or was_bond):
+                tree.update(max(parallel, key=self.bonds.vlans_of))
+            else:
+                tree.update(*parallel[: None if each else 1])
         graph.remove_edges_from(
             (a, b)
             for a, b, edge in list(graph.edges(data=True))
-            if edge["links"][0][0] not in tree
+            if tree.isdisjoint(end for link in edge["links"] for end in link)
             and {forwarding[a], forwarding[b]} != {Forwarding.OWN}
         )
+        for *_, edge in graph.edges(data=True):
+            a, b = next((link for link in edge["links"] if link[0] in tree), edge["links"][0])
+            edge["ends"] = {a.dpid: a.port, b.dpid: b.port}
         self._graph, self._next_hops = graph, {}
         return tree
 

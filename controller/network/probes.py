@@ -10,6 +10,7 @@ from controller.rules import Ingress
 from detector.packets import ARP, BROADCAST_MAC, ICMPV6, IPV4, IPV6, LLDP, Address
 
 PROBE_MAC = 0x02F100D0_0001
+NOWHERE, VLAN_BITS = 0x02F100D0_1000, 0xFFF
 TOKEN_PREFIX, TOKEN_MASK = 0x06F1 << 32, 0xFFFF << 32
 NEXT_BRIDGE = 0x0180C2000003
 """One of LLDP's three groups. Other controllers' entries take the usual one for themselves."""
@@ -32,8 +33,11 @@ def link_probe(ingress: Ingress, token: int) -> bytes:
 
 
 def flooded(token: int, vlan: int = 0) -> bytes:
-    """A probe for an address that no switch knows, and no host takes."""
-    return _frame(PROBE_MAC + 1, token, vlan, LLDP, b"")
+    """A probe for an address that no switch knows, and no host takes.
+
+    That address ends in the VLAN, which a tag may no longer show when the probe arrives.
+    """
+    return _frame(NOWHERE | vlan, token, vlan, LLDP, b"")
 
 
 def announcement(mac: int, vlan: int) -> bytes:

@@ -7,8 +7,8 @@
    could have passed that token through the network; through a held port they cannot.
 5. A link whose probes stop falls silent: it stays shut until they return or the port goes down.
 
-Where others forward, no port may be held or shut. There each is an edge port unless its probes make
-it a link, and its counters bear that out.
+Where others forward, no port may be held. There each is an edge port unless its probes make it a
+link, and its counters bear that out.
 """
 
 import logging
@@ -88,6 +88,15 @@ class Topology:
         port = self.port(ingress)
         return port is not None and port.state is State.EDGE
 
+    def off_tree(self, dpid: int) -> set[int]:
+        """A switch's links that must pass nothing in. Those between others' switches never are."""
+        return {
+            number
+            for number, port in self.ports[dpid].items()
+            if port.state is State.LINK and not port.on_tree
+            if not (port.peer and self._is_theirs(port.peer) and self._is_theirs(Ingress(dpid, 0)))
+        }
+
     def links(self) -> Iterator[tuple[Ingress, Ingress]]:
         for ingress, port in self._all():
             if port.peer and ingress < port.peer:
@@ -123,7 +132,7 @@ class Topology:
             elif state is State.LINK:
                 port.on_tree = ingress.port not in shut
                 self._unheard.add(ingress)
-        self.changed.add(dpid)
+        self.changed |= {dpid, *(port.peer.dpid for port in self.ports[dpid].values() if port.peer)}
         self._stale = True
 
     def leave(self, dpid: int) -> None:

@@ -217,8 +217,8 @@ def count_request(table: int = ofp.OFPTT_ALL, cookie: int = 0, mask: int = 0) ->
     )
 
 
-def flow_stats_request(cookie: int = 0, mask: int = 0) -> Message:
-    return parser.OFPFlowStatsRequest(PROTOCOL, cookie=cookie, cookie_mask=mask)
+def flow_stats_request(cookie: int = 0, mask: int = 0, table: int = ofp.OFPTT_ALL) -> Message:
+    return parser.OFPFlowStatsRequest(PROTOCOL, table_id=table, cookie=cookie, cookie_mask=mask)
 
 
 def chain(data: bytes, length_at: int, shortest: int = 8) -> Iterator[bytes]:

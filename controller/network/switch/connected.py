@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from controller.network.context import Context
 from controller.network.openflow import messages, nicira
 from controller.network.openflow.channel import Channel
-from controller.network.openflow.messages import PROTOCOL, Entry, ofp, parser, unpack
+from controller.network.openflow.messages import ALL_BITS, PROTOCOL, Entry, ofp, parser, unpack
 from controller.network.switch.cookies import KIND_MASK, Kind, kind_of
 from controller.network.switch.enforcement import Enforcement
 from controller.network.switch.inventory import Inventory
@@ -35,8 +35,8 @@ class Switch:
         self.pipeline, self._others_entries = features.pipeline, inventory.others.in_first_table
         self.stale = self.wiped = False
         """Whether others have changed its entries, so that it needs a new survey; and ours too."""
-        self.unforwarded = False
-        """Whether its forwarding is left to others, and they have no entry in table 0."""
+        self.first_table_changed = False
+        """Whether others who forward on it have changed the number of their entries there."""
         self.found = [entry for entry, _ in inventory.ours if kind_of(entry.cookie) != Kind.RULE]
         self.tables = Tables(dpid, channel, self.found)
         self.meters = Meters(dpid, channel, inventory)
@@ -55,11 +55,11 @@ class Switch:
         if self.pipeline.forwarding is not Forwarding.OWN:
             self.tables.keep_routes(())
 
-    def set_ports(self, ports: dict[int, Port]) -> None:
+    def set_ports(self, ports: dict[int, Port], off_tree: set[int]) -> None:
         edges = {number for number, port in ports.items() if port.state is State.EDGE}
         self.meters.changed = False
         self._tap_meters = {}
-        self.tables.set_frame(self._frame(ports))
+        self.tables.set_frame(self._frame(ports, off_tree))
         for number in self._edges - edges:
             self.meters.release(("tap", number))
             self.meters.release(("control", number))
@@ -89,7 +89,7 @@ class Switch:
         self.channel.send(parser.OFPSetConfig(PROTOCOL, fragments, miss_bytes))
 
     def _count_entries(self) -> None:
-        """Notice when others delete entries of ours, or add some to a table that we forward in."""
+        """Notice when others delete or rewrite entries of ours, or add their own to table 0."""
         expected = self.tables.held(Kind.FIXED)
 
         def ours_counted(body: bytes) -> None:
@@ -100,14 +100,18 @@ class Switch:
             (count,) = unpack(messages.AGGREGATE, body)
             if self.pipeline.forwarding is Forwarding.NORMAL:
                 self.stale |= count != self._others_entries + 2
-            else:
-                self.unforwarded = count == 1
+            elif count != self._others_entries + 1:
+                self._others_entries, self.first_table_changed = count - 1, True
+
+        def first_listed(body: bytes) -> None:
+            self.wiped |= not all(self.tables.wants(s.entry()) for s in messages.flow_stats(body))
 
         self.channel.send(messages.count_request(cookie=FIXED, mask=KIND_MASK), ours_counted)
         if expected:
             self.channel.send(messages.count_request(table=0), all_counted)
+            self.channel.send(messages.flow_stats_request(FIXED, ALL_BITS, table=0), first_listed)
 
-    def _frame(self, ports: dict[int, Port]) -> Iterator[Entry]:
+    def _frame(self, ports: dict[int, Port], off_tree: set[int]) -> Iterator[Entry]:
         pipeline, settings = self.pipeline, self._context.settings
         for number, port in ports.items():
             if port.state is State.EDGE:
@@ -120,12 +124,10 @@ class Switch:
                 continue
             if port.state in (State.LINK, State.SILENT):
                 yield pipeline.link_port(number)
-            if pipeline.forwarding is Forwarding.EXISTING:
-                continue
-            if port.state is not State.LINK:
-                yield pipeline.held_port(number)
-            elif not port.on_tree:
+            if number in off_tree:
                 yield pipeline.off_tree(number)
+            elif port.state is not State.LINK and pipeline.forwarding is not Forwarding.EXISTING:
+                yield pipeline.held_port(number)
         floods = tuple(sorted(number for number, port in ports.items() if port.floods))
         yield from pipeline.common(self._control_meter(None), floods)
         yield from pipeline.spares()

@@ -5,7 +5,7 @@ from enum import StrEnum, auto
 
 from controller.network.openflow import nicira
 from controller.network.openflow.messages import FlowStats
-from controller.network.switch.pipeline import FRONT, FRONT_TABLES, Forwarding
+from controller.network.switch.pipeline import FRONT, FRONT_TABLES, PLAIN_TABLES, Forwarding
 
 LLDP_MATCH = bytes.fromhex("80000a0288cc")
 
@@ -29,7 +29,8 @@ class Others:
 
     in_first_table: int = 0
     present: bool = False  # any but those that discover links
-    forward: bool = False  # they do more than drop some packets
+    forward: bool = False  # in table 0, they do more than drop some packets
+    among_routes: bool = False  # they are in the further tables that `own` uses
     clash: str = ""  # why they leave no room in front of them
     rival: bool = False  # one of them may be matched ahead of our first
 
@@ -41,16 +42,18 @@ class Others:
             self.clash = f"other entries use {nicira.MARK}, which Floodwall needs"
         if LLDP_MATCH not in stats.match_bytes:
             self.present = True
-            self.forward |= bool(stats.instructions) or stats.is_table_miss
+            self.forward |= stats.is_table_miss or bool(stats.instructions and not stats.table)
+            self.among_routes |= stats.table in PLAIN_TABLES[1:]
             self.rival |= (stats.table, stats.priority) == (0, FRONT)
 
 
 def choose(wanted: str, extended: bool, others: Others, past: Past) -> Forwarding:
     """The forwarding for a switch, which is `extended` if it has Open vSwitch's extensions."""
     is_ours = past in (Past.WE, Past.OUR_ROUTES)
+    relied_on = others.forward or others.among_routes
     if wanted != "auto":
         forwarding = Forwarding(wanted)
-    elif (is_ours and not extended) or (past is Past.OUR_ROUTES and others.forward):
+    elif (is_ours and not extended) or (past is Past.OUR_ROUTES and relied_on):
         forwarding = Forwarding.OWN
     elif others.forward if is_ours else others.present or past is Past.OTHERS:
         forwarding = Forwarding.EXISTING

@@ -17,7 +17,7 @@ EXACT |= {"tcp_src", "tcp_dst", "udp_src", "udp_dst", "icmpv4_type", "icmpv6_typ
 
 
 class Inventory:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, table: int = ofp.OFPTT_ALL) -> None:
         self.is_open_vswitch = False
         self.tables, self.meters = 1, 0  # how many it has room for
         self.fragments = self.miss_bytes = 0
@@ -33,7 +33,7 @@ class Inventory:
         channel.send(parser.OFPGetConfigRequest(PROTOCOL), self._config)
         channel.send(parser.OFPMeterFeaturesStatsRequest(PROTOCOL), self._meter_features)
         channel.send(parser.OFPMeterConfigStatsRequest(PROTOCOL), self._meters)
-        channel.send(messages.flow_stats_request(), self._entries)
+        channel.send(messages.flow_stats_request(table=table), self._entries)
         channel.send(parser.OFPPortDescStatsRequest(PROTOCOL), self._ports)
 
     @property

@@ -1,7 +1,7 @@
 """Finds out how a switch is to be guarded.
 
 1. Take its inventory. If it is an empty Open vSwitch, wait for another controller and look again.
-2. Choose who forwards. A switch that cannot be guarded has by then only been read.
+2. Choose who forwards. A switch that cannot be guarded is left with nothing of ours.
 3. Try entries that match no packet, to see which tables and fields it really has.
 """
 
@@ -62,14 +62,16 @@ class Features:
 
 
 class Survey:
-    def __init__(self, dpid: int, channel: Channel, context: Context, was_theirs: bool) -> None:
-        """`was_theirs`: others have forwarded on the switch during this connection."""
+    def __init__(
+        self, dpid: int, channel: Channel, context: Context, before: Forwarding | None
+    ) -> None:
+        """`before` is what the last survey of this connection chose."""
         self.features: Features | None = None  # once it is done
         self.fault = ""  # why the switch is not guarded
         self.began_at, self.due_at = context.now, math.inf
         self.inventory = Inventory(channel)
         self._dpid, self._channel, self._context = dpid, channel, context
-        self._was_theirs = was_theirs
+        self._before = before
         self._steps = self._run()
         self.advance()
 
@@ -79,13 +81,25 @@ class Survey:
             self.due_at = self._context.now + next(self._steps, math.inf)
         except Unguardable as error:
             self.fault, self.due_at = str(error), math.inf
+            self._withdraw()
+
+    def _withdraw(self) -> None:
+        """Delete what we had put in the switch, beginning with what leads packets to the rest."""
+        entries = sorted(
+            (entry for entry, _ in self.inventory.ours), key=lambda e: (e.table, -e.priority)
+        )
+        for entry in entries:
+            self._channel.send(messages.delete(entry))
+        for meter in {entry.meter for entry in entries} - self.inventory.others_meters - {0}:
+            self._channel.send(messages.delete_meter(meter))
 
     def _run(self) -> Iterator[float]:
         """Yields how long to wait after each step."""
         wanted = self._context.settings.forwarding
         yield from self._await_inventory()
         forwarding = self._choose(extended := self.inventory.is_open_vswitch)
-        if wanted == "auto" and forwarding is Forwarding.NORMAL and self._past() is Past.NOBODY:
+        is_new = forwarding is Forwarding.NORMAL and not self.inventory.forwards_for_us
+        if wanted == "auto" and is_new:
             yield GRACE_S
             self.inventory = Inventory(self._channel)
             yield from self._await_inventory()
@@ -113,8 +127,10 @@ class Survey:
         if self.inventory.forwards_for_us:
             first = (entry for entry, _ in self.inventory.ours if not (entry.table or entry.match))
             return Past.OUR_ROUTES if any(entry.goto for entry in first) else Past.WE
+        if self._before is Forwarding.NORMAL:
+            return Past.WE
         known = self._context.theirs.get(self._dpid, frozenset()) & self.inventory.port_macs
-        is_known = self.inventory.is_open_vswitch and (self._was_theirs or known)
+        is_known = self.inventory.is_open_vswitch and (self._before is Forwarding.EXISTING or known)
         return Past.OTHERS if is_known else Past.NOBODY
 
     def _find_tables(self) -> Generator[float, None, tuple[int, ...]]:

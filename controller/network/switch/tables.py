@@ -33,6 +33,10 @@ class Tables:
         """How many entries of a kind other than routes the switch should hold."""
         return sum(kind_of(e.cookie) == kind and e in self for e in self._frame.values())
 
+    def wants(self, entry: Entry) -> bool:
+        """Whether an entry that was read back is as we wrote it."""
+        return self._frame.get(entry.slot) == entry
+
     def has_last_resort(self, table: int) -> bool:
         return (table, 0, messages.match()) in self._frame
 

@@ -117,21 +117,24 @@ def test_a_flood_is_stopped_and_who_can_reach_whom_stays_as_it_was(kind, tmp_pat
     assert min(shares) >= 0.975
 
 
-@pytest.mark.parametrize("bonded", [True, long(False)])
+@pytest.mark.parametrize("links", ["bonded", long("apart"), long("one trunk"), long("to others")])
 @isolated
-def test_parallel_links_are_all_used_if_they_are_a_bond_and_else_make_no_loop(bonded):
+def test_parallel_links_are_all_used_if_they_are_a_bond_and_else_make_no_loop(links):
     with Lab(TwoSwitches(), warm_up=False) as lab:
         for switch in lab.switches:
             ofctl("del-flows", switch)
-            if bonded:
+            if links == "one trunk":
+                run("ovs-vsctl", "set", "port", f"{switch}-eth4", "trunks=10")
+            if links == "bonded":
                 forwarders.bond(switch, *forwarders.LACP)
-        lab.attach(manager := Manager())
-        guarding(lab, manager, "normal")
+        if links == "to others":
+            ofctl("add-flow", "s2", "actions=normal")
+        lab.attach(manager := Manager(), service=True)
         manager.wait_for_log("Link up", count=2)
-        time.sleep(0.5)
+        time.sleep(3)  # for every VLAN to be tried
         shut = [entry for entry in lab.entries() if entry.priority == 10]
         before = received(lab["right"])
-        assert (len(shut), apart(lab)) == (0 if bonded else 2, set())
+        assert (len(shut), apart(lab)) == (0 if links == "bonded" else 2, set())
         assert received(lab["right"]) - before < 100
 
 
@@ -140,6 +143,8 @@ def test_normal_gives_way_to_entries_that_forward_but_not_to_those_that_drop():
     with Lab(OneSwitch(), Manager()) as lab:
         ofctl("add-flow", "s1", "priority=9,in_port=4,actions=drop")
         lab.manager.wait_for_log("forwarding: normal", count=2)
+        run("sh", "-c", "echo in_port=4,actions=drop | ovs-ofctl replace-flows s1 -")
+        lab.manager.wait_for_log("forwarding: normal", count=3)
         assert apart(lab) == {(name, "right") for name in HOSTS[:3]}
         for port in (1, 2):
             ofctl("add-flow", "s1", f"priority=9,in_port={port},actions=output:{3 - port}")
@@ -152,7 +157,7 @@ def test_normal_gives_way_to_entries_that_forward_but_not_to_those_that_drop():
         lab.manager.kill()
         ofctl("del-flows", "s1")
         lab.manager.start()
-        lab.manager.wait_for_log("is empty, but others have forwarded on it")
+        lab.manager.wait_for_log("none of their entries forwards")
         assert not pings(lab["left"], lab["right"].ip, 1)
 
 
@@ -215,6 +220,7 @@ def test_detach_removes_every_trace_and_nothing_else(theirs):
             ofctl("add-meter", "s1", "meter=40000,pktps,band=type=drop,rate=9000")
             ofctl("add-group", "s1", "group_id=1,type=all,bucket=actions=normal")
             ofctl("add-flow", "s1", "cookie=0xf1d,actions=meter:40000,group:1")
+            run("ovs-ofctl", "add-flow", "s1", "in_port=4,actions=strip_vlan,output:3")
 
     with Lab(OneSwitch()) as lab:
         ofctl("del-flows", "s1")
@@ -228,9 +234,9 @@ def test_detach_removes_every_trace_and_nothing_else(theirs):
         for wrong in ((), ("tcp:127.0.0.1:1",)):
             refused = floodwall("detach", "s1", *wrong)
             assert (refused.exit_code, ADDRESS in refused.output) == (2, True), refused.output
-        assert floodwall("detach", "s1", ADDRESS).exit_code == 0
+        assert floodwall("detach", "s1", ADDRESS).output == "Floodwall is gone from s1.\n"
         assert contents() == before
-        assert len(their_entries()) == theirs
+        assert len(their_entries()) == 2 * theirs
 
 
 def relay(source, target):
@@ -263,3 +269,34 @@ def test_links_and_devices_are_known_in_front_of_others_and_stay_so_under_load()
         }
         assert places == {host.mac: lab.ingress(host) for host in lab.hosts}
         assert (len(api(manager).get("links")), "Link down" in manager.log) == (2, False)
+
+
+@pytest.mark.long
+@isolated
+def test_what_others_do_to_table_0_is_mended_or_reported():
+    with Lab(OneSwitch()) as lab:
+        before = contents()[:2]
+        lab.attach(manager := Manager(), service=True)
+        guarding(lab, manager, "existing")
+        ofctl("mod-flows", "s1", "actions=normal")
+        wait_for(lambda: "goto_table:200" in ofctl("dump-flows", "s1"), "the way to the guard")
+        ofctl("add-flow", "s1", "priority=65535,ip,actions=normal")
+        manager.wait_for_log("other entries of priority 65535")
+        ofctl("add-flow", "s1", "reg15=7,actions=drop")
+        manager.wait_for_log("NOT GUARDED: other entries use reg15")
+        for theirs in ("ip", "reg15=7"):
+            ofctl("del-flows", "s1", theirs + ",cookie=0/-1")
+        wait_for(lambda: contents()[:2] == before, "nothing of ours to be left")
+
+
+@pytest.mark.long
+@isolated
+def test_a_standby_knows_that_others_forward_on_a_switch_that_it_finds_empty(tmp_path):
+    standby = configured(tmp_path / "own.toml", "[network]\nport = 6654\nstandby = true", port=6654)
+    with Lab(OneSwitch()) as lab:
+        lab.attach(primary := Manager(), standby, service=True)
+        wait_for((standby.state / "switches.json").exists, "the standby to take note")
+        primary.kill()
+        ofctl("del-flows", "s1")
+        standby.wait_for_log("forwarding: existing")
+        assert not pings(lab["left"], lab["right"].ip, 1)

@@ -14,7 +14,7 @@ def exchange(bonds, ports_of):
             port, frame = int.from_bytes(message[28:32]), message[40:]
             vlan = int.from_bytes(frame[14:16]) * (frame[12:14] == b"\x81\0")
             for out in ports_of(vlan) if port == ofp.OFPP_NORMAL else [port]:
-                bonds.hear(int.from_bytes(frame[6:12]), Ingress(2, out))
+                bonds.hear(int.from_bytes(frame[6:12]) | vlan, Ingress(2, out))
     return bonds.is_bond(GROUP)
 
 
@@ -23,6 +23,7 @@ def exchange(bonds, ports_of):
     [
         ({0: [4]}, True),
         ({0: [3, 4]}, False),
+        ({0: [3], 10: [3, 4]}, False),
         ({10: [3], 20: [4]}, True),
         ({7: [3], 9: [3, 4]}, False),
     ],
