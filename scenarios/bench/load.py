@@ -94,9 +94,9 @@ def cpu_s(manager: Manager) -> float:
 
 
 @contextmanager
-def started(app: Path = APP) -> Iterator[Manager]:
+def started(app: Path = APP, arguments: tuple[str, ...] = ()) -> Iterator[Manager]:
     """The app with its default settings, in a function marked `@isolated`."""
-    manager = Manager(app=app, environment={"FLOODWALL_CONFIG": ""})
+    manager = Manager(app=app, arguments=arguments, environment={"FLOODWALL_CONFIG": ""})
     manager.start(private_folder() / "controller")
     os.environ[STATE_VARIABLE] = str(manager.state)
     manager.wait_until_listening()

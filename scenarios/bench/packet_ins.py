@@ -19,16 +19,19 @@ from scenarios.bench.switches import FIRST_EDGE
 from scenarios.traffic.floods import Flood
 from scenarios.traffic.recipe import local
 from topologies.lab.isolation import isolated
+from topologies.lab.manager import installed_manager
 
 PACKETS, BASELINE_PACKETS = 500 * STEP, 25 * STEP
 HOSTS = 128  # the last two are the hidden attack's
 HIDDEN_EVERY = 200
 PROMPT_S = 0.2
 FIRST_SHARE, STEP_DOWN, MOST_FAILURES = 0.95, 0.87, 9
+REST_APPS = ("--observe-links", "ryu.app.ofctl_rest", "ryu.app.rest_topology")
 CASES = (
-    *((mix, switches) for mix in (mixes.IOT, mixes.FLOOD) for switches in (1, 64)),
-    (mixes.EVERYDAY, 64),
-    (mixes.ATTACKS, 64),
+    *((mix, switches, ()) for mix in (mixes.IOT, mixes.FLOOD) for switches in (1, 64)),
+    (mixes.EVERYDAY, 64, ()),
+    (mixes.ATTACKS, 64, ()),
+    *[(mixes.IOT, 1, REST_APPS)] * (installed_manager() == "ryu-manager"),
 )
 
 
@@ -49,20 +52,20 @@ class Run:
 
 
 def measure(setup: Setup) -> Iterator[Figure]:
-    for mix, switches in CASES[:1] if setup.quick else CASES:
+    for mix, switches, apps in CASES[:1] if setup.quick else CASES:
         load = loaded(mix, setup, switches)
         figure = Figure(
-            f"{mix}, {switches} switch{'es' * (switches > 1)}",
+            f"{mix}, {switches} switch{'es' * (switches > 1)}{', beside REST apps' * bool(apps)}",
             "packet-ins/s",
             "empty handler",
             at_least=10,
         )
-        flat_out = ours(load, float("inf"))
+        flat_out = ours(load, float("inf"), apps)
         offered = FIRST_SHARE * flat_out.rate * flat_out.judged / (flat_out.judged + flat_out.shed)
         runs: list[Run] = []
         failures = 0
         while len(runs) < setup.runs:
-            run = ours(load, offered)
+            run = ours(load, offered, apps)
             if run.clean or failures >= MOST_FAILURES or setup.quick:
                 runs.append(run)
                 baseline = empty_handler(load[: setup.sized(BASELINE_PACKETS // STEP)])
@@ -93,8 +96,8 @@ def loaded(mix: str, setup: Setup, switches: int) -> Load:
 
 
 @isolated
-def ours(load: Load, rate: float) -> Run:
-    with started() as manager:
+def ours(load: Load, rate: float, apps: tuple[str, ...] = ()) -> Run:
+    with started(arguments=apps) as manager:
         rig = connect(manager, len(load[0]), HOSTS)
         before = rig.counters()
         moments = rig.play(load, rate)

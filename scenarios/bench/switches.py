@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from controller.network.openflow.messages import ofp
 from controller.network.switch.cookies import Kind, kind_of
-from controller.network.switch.pipeline import PLAIN_TABLES
+from controller.network.switch.pipeline import FIXED, PLAIN_TABLES
 from topologies.lab.isolation import LabError, require_isolation
 
 HEADER = struct.Struct("!BBHI")
@@ -32,7 +32,7 @@ def message(kind: int, body: bytes = b"", xid: int = 0) -> bytes:
 
 def packet_in(port: int, frame: bytes) -> bytes:
     start = ofp.OFP_VERSION, ofp.OFPT_PACKET_IN, PACKET_IN.size + len(frame), 0
-    about = ofp.OFP_NO_BUFFER, len(frame), ofp.OFPR_ACTION, 0, 0
+    about = ofp.OFP_NO_BUFFER, len(frame), ofp.OFPR_ACTION, 0, FIXED
     return PACKET_IN.pack(*start, *about, ofp.OFPMT_OXM, 12, ofp.OXM_OF_IN_PORT, port) + frame
 
 
