@@ -24,6 +24,10 @@ def has_few_flows(records: Rows) -> bool:
     return len(set(records["flow"].tolist())) <= FEW_FLOWS
 
 
+def newest_of_each_flow(records: Rows) -> Rows:
+    return records[::-1].take(np.unique(records["flow"][::-1], return_index=True)[1])
+
+
 def opens_connections(records: Rows) -> bool:
     """Whether most of the records are of new TCP connections."""
     return bool((records["kind"] == at.TCP_SYN).mean() > 0.5)

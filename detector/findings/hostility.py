@@ -11,13 +11,13 @@ import numpy as np
 
 from detector.engine import Engine
 from detector.engine import layout as at
-from detector.findings.exchanges import progress_of, works
+from detector.findings.exchanges import newest_of_each_flow, progress_of, works
 from detector.findings.finding import Progress, packet_rate
 from detector.packets import (
     BROADCAST_MAC,
+    FIRST_FRAGMENT,
     ICMP,
     ICMPV6,
-    Mask,
     Rows,
     addresses,
     sender_of,
@@ -40,14 +40,13 @@ class Context(NamedTuple):
     rate: float
     packets: float  # in all the evidence
     seconds: float  # that it spans
-    found: float  # the share of their sender's window that works, blamed or not
-    answered: Mask  # which of them are of flows that have since been answered
+    window: Rows  # their sender's records in the last window, blamed or not
     forging: bool  # one host on a port of its own has many addresses
 
 
 def mark_of(records: Rows, context: Context, least: EvidenceSettings) -> str | None:
     """The mark that most of the records bear, in words."""
-    progress, rate, packets, seconds, found, answered, forging = context
+    progress, rate, packets, seconds, window, forging = context
     if forging:
         return "one host sends from many addresses"
     if progress is Progress.WORKING:
@@ -61,18 +60,23 @@ def mark_of(records: Rows, context: Context, least: EvidenceSettings) -> str | N
     targets = len(np.unique(records[["dst_hi", "dst_lo", "dport"]]))
     if targets > len(records) / TRIES and len(addresses(records, "src")) == 1 and targets >= 12:
         may_poll = packets < least.swept_hosts and len(np.unique(records["dport"])) == 1
-        return None if may_poll or found >= FOUND_SHARE else "it finds almost nobody"
+        finds_many = works(window).sum() >= FOUND_SHARE * max(len(window), 1)
+        return None if may_poll or finds_many else "it finds almost nobody"
     if rate * fresh.mean() < least.slowest_flood:
         return None
     is_icmp = np.isin(records["protocol"], (ICMP, ICMPV6))
-    # One direction of a transfer is in order and never hears from its peer.
-    one_way = (records["signs"] & at.IN_ORDER > 0) & (records["stage"] == at.UNANSWERED)
+    # One direction of a transfer is in order, and seldom or never hears from its peer.
+    unproven = np.isin(records["stage"], (at.UNANSWERED, at.ANSWERED))
+    one_way = (records["signs"] & at.IN_ORDER > 0) & unproven
     # Stations with MACs of their own are real. If those are forged too, that is a storm.
     fresh &= len(np.unique(records["src_mac"])) < len(records) / 2
     strangers = len(addresses(records, "src")) > 0.9 * len(records) and not records["history"].any()
     unending = strangers and new_rate >= least.strangers[0] and packets >= least.strangers[1]
     fast = (kind != at.TCP_ACK) & (rate >= least.fast_stream)
+    newest = newest_of_each_flow(window)
+    answered = np.isin(records["flow"], newest["flow"][newest["stage"] >= at.ANSWERED])
     outbound = (records["signs"] & at.OUTBOUND > 0) & ~answered
+    headless = (kind == at.PIECE).all() and FIRST_FRAGMENT not in window["fragment"]
     # For a round trip, connections that we join in their middle show no acknowledgement, and
     # queries to a distant server no answer.
     waited = seconds >= least.round_trip_s or packets >= least.wide_packets
@@ -87,9 +91,9 @@ def mark_of(records: Rows, context: Context, least: EvidenceSettings) -> str | N
         "its segments are never acknowledged": (kind == at.TCP_ACK) & ignored,
         "its target refuses it": fast & (records["history"] & at.REJECTED > 0),
         "its distant target never answers": fast & outbound & (seconds >= least.round_trip_s),
-        "its fragments have no start": (kind == at.PIECE) & (kind == at.PIECE).all(),
+        "its fragments have no start": (kind == at.PIECE) & headless,
         "it opens flows that nobody answers": unanswered & (new_rate >= least.new_flows),
-        "it goes to every host": records["group"] & _is_for_everyone(records),
+        "it goes to every host": fast & records["group"] & _is_for_everyone(records),
     }
     if (np.any(list(marks.values()), axis=0) & failed).mean() <= 0.5:
         return None

@@ -19,7 +19,13 @@ from detector.bundle import DOS, HEAVY, THEFT, WINDOW_CLASSES, Manifest
 from detector.engine import Engine
 from detector.engine import layout as at
 from detector.findings.evidence import Evidence, Suspicion, is_heavy, label_of, likeliest, weigh
-from detector.findings.exchanges import exchanges, has_many_hosts, progress_of, works
+from detector.findings.exchanges import (
+    exchanges,
+    has_many_hosts,
+    newest_of_each_flow,
+    progress_of,
+    works,
+)
 from detector.findings.finding import Finding, Progress, counted, packet_rate
 from detector.findings.flows import explain_flows
 from detector.findings.hostility import Context, is_past_doubt, mark_of
@@ -122,11 +128,8 @@ class WindowAssessor:
                 continue
             forging = evidence.is_forging(own) and progress is Progress.FAILING
             tried = suspicion.window_records.compress(_from(source, suspicion.window_records))
-            found = float(works(tried).sum() / max(len(tried), 1))
             seconds = evidence.last_at - evidence.first_at
-            newest = _newest_of_each_flow(tried)
-            answered = np.isin(own["flow"], newest["flow"][newest["stage"] >= at.ANSWERED])
-            context = Context(progress, rate, evidence.packets, seconds, found, answered, forging)
+            context = Context(progress, rate, evidence.packets, seconds, tried, forging)
             mark = mark_of(own, context, least)
             if not (mark or is_theft):
                 evidence.unmarked += 1
@@ -213,10 +216,6 @@ def _honest(known: Rows, suspects: Rows, progress: Progress, first_at: float) ->
     return known.compress(apart & ~np.isin(known["flow"], suspects["flow"]))
 
 
-def _newest_of_each_flow(records: Rows) -> Rows:
-    return records[::-1].take(np.unique(records["flow"][::-1], return_index=True)[1])
-
-
 def _is_mixed(suspects: Rows) -> bool:
     """Whether no port or TCP flags set the records apart from the rest of their protocol."""
     flagged = np.isin(suspects["kind"], (at.TCP_SYN, at.TCP_SYN_ACK, at.TCP_RST, at.TCP_ODD))
@@ -228,7 +227,7 @@ def _is_mixed(suspects: Rows) -> bool:
 
 
 def _explain(suspects: Rows, evidence: Evidence, judged: str, rate: float, mark: str | None) -> str:
-    newest = _newest_of_each_flow(suspects)
+    newest = newest_of_each_flow(suspects)
     return (
         f"{evidence.verdicts} windows judged {judged} "
         f"at {evidence.confidence:.1%}: {rate:,.0f} packets/s in {counted(len(newest), 'flow')} "

@@ -192,6 +192,24 @@ def test_segments_that_their_target_resets_are_given_no_round_trip():
     assert Run(s).stopped > 0.95
 
 
+def test_later_fragments_are_no_attack_while_their_first_ones_are_there():
+    s = scene()
+    writes = s.flows(UDP, BOT, SERVER, times(0, 2, 100), 789, 2049)
+    s.send(writes, 1472, fragment=FIRST_FRAGMENT)
+    s.reply(writes, 100)
+    s.tag = DOS
+    for piece in range(1, 6):
+        s.send(writes.after(piece * 1e-5), 1472, fragment=LATER_FRAGMENT, sport=0, dport=0)
+    assert not Run(s).ruled
+
+
+def test_chatter_to_every_host_is_no_flood_whatever_the_network_says():
+    s = scene()
+    s.tag = DOS
+    s.send(s.flows(UDP, BOT, MULTICAST, times(0, 30, 20), 5353, 5353), 200)
+    assert not Run(s).ruled
+
+
 def test_weak_evidence_takes_longer_and_only_limits():
     s = scene()
     syn_flood(s, seconds=0.5)
