@@ -1,5 +1,6 @@
 """Verdicts on one window add up until they are enough to act on."""
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,8 +14,8 @@ from detector.findings.finding import AttackLabel
 from detector.packets import Rows, addresses
 from detector.thresholds import EvidenceSettings
 
-SUSPECT_WEIGHT = 0.25
-"""Of a verdict that is not certain; twice that if the flow images agree."""
+SUSPECT_WEIGHT, NEARLY_CERTAIN = 0.25, 0.95
+"""Of a verdict that is barely suspect, and the most for any that is not certain."""
 KEPT_RECORDS = 96
 
 
@@ -127,7 +128,10 @@ def weigh(classes: NDArray[np.float32], suspects: Rows, manifest: Manifest) -> f
     if attack >= manifest.window.certain:
         return 1.0
     flow_images_agree = (suspects["attack"] != BENIGN).mean() > 0.5
-    return SUSPECT_WEIGHT * (2 if flow_images_agree else 1)
+    # It rises as doubt shrinks, so that little hangs on which side of a threshold a network falls.
+    doubts = 1 - manifest.window.suspect, 1 - attack
+    weight = SUSPECT_WEIGHT * max(math.sqrt(doubts[0] / doubts[1]), 2 * flow_images_agree)
+    return min(weight, NEARLY_CERTAIN)
 
 
 def is_heavy(classes: NDArray[np.float32]) -> bool:

@@ -31,7 +31,7 @@ from topologies.networks import Mesh, Tree
 
 pytestmark = pytest.mark.lab
 
-SYNS = Flood("syn", 2_000, 8_000, sources=FORGED[4])
+SYNS = Flood("syn", 2_000, 10_000, sources=FORGED[4])
 ADDRESS = "tcp:127.0.0.1:6653"
 
 
@@ -70,7 +70,8 @@ def long(*values):
 @pytest.mark.parametrize(
     "kind",
     [
-        *(forwarders.Vlans, forwarders.Static, forwarders.SharedApp),
+        forwarders.SharedApp,
+        *map(long, (forwarders.Vlans, forwarders.Static)),
         *map(long, (forwarders.KeptVlans, forwarders.App, forwarders.Faucet)),
         *map(long, (forwarders.Router, forwarders.SharedRouter)),
     ],
@@ -189,6 +190,7 @@ def test_rest_apps_in_the_same_manager_see_flows_and_links():
         assert "Traceback" not in lab.manager.log
 
 
+@pytest.mark.long
 @isolated
 def test_a_switch_that_we_routed_on_keeps_its_rules_under_normal(tmp_path):
     config = tmp_path / "floodwall.toml"

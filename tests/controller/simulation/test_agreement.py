@@ -89,8 +89,7 @@ def test_both_switches_pass_the_same_packets_under_the_same_rules():
             ]
             ofctl("del-flows", "s1")
             assert not converse(lab.folder, list(map(Install, rules))).failures
-            ofctl("add-flow", "s1", "table=0,priority=900,actions=goto_table:1")
-            ofctl("add-flow", "s1", "table=1,priority=900,in_port=1,actions=output:2")
+            ofctl("add-flow", "s1", "table=201,priority=900,in_port=1,actions=output:2")
             run("ovs-appctl", "revalidator/purge")
             monitor = Monitor(lab)
             lab["a"].call(
