@@ -2,11 +2,14 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
-from detector.bundle import Bundle
+from detector.bundle import FLOW_VERDICT, Bundle
 from detector.flow_image import flow_images
 from detector.packets import Rows
+
+NO_FLOWS = np.zeros(0, FLOW_VERDICT)
 
 
 class Snapshots(NamedTuple):
@@ -38,6 +41,5 @@ def judge(
     sizes: NDArray[Any],
     gaps_s: NDArray[Any],
 ) -> Verdicts:
-    return Verdicts(
-        bundle.judge_windows(windows, context), bundle.judge_flows(flow_images(sizes, gaps_s))
-    )
+    flows = bundle.judge_flows(flow_images(sizes, gaps_s)) if len(sizes) else NO_FLOWS
+    return Verdicts(bundle.judge_windows(windows, context), flows)

@@ -20,6 +20,7 @@ FIRST_FLOWS = 1 << 15
 RUN_PACKETS = 1 << 13  # between two looks at that
 COUNTERS = 1 << 15
 SIGHTINGS = TARGETS = 1 << 14
+NOTHING = Snapshots(np.zeros(0, layout.SNAPSHOT), np.zeros(0, layout.FLOW))
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,12 +194,15 @@ class Engine:
         flows.move(old, self._flows, self._soonest)
 
     def _drain(self, end: int, run: Callable[[int], int]) -> Snapshots:
-        windows, heads = [], []
+        windows: list[Rows] = []
+        heads: list[Rows] = []
         progress, position = self._counts[0], -1
         while position < end:
             position = run(max(0, position))
-            windows.append(join([self._outboxes.snapshots[: progress["snapshots"]]]))
-            heads.append(join([self._outboxes.heads[: progress["heads"]]]))
+            if progress["snapshots"]:
+                windows.append(join([self._outboxes.snapshots[: progress["snapshots"]]]))
+            if progress["heads"]:
+                heads.append(join([self._outboxes.heads[: progress["heads"]]]))
             if progress["finished"]:
                 self._finished.append(join([self._outboxes.finished[: progress["finished"]]]))
             if progress["storms"]:
@@ -207,7 +211,11 @@ class Engine:
                 self._rises.append(join([self._outboxes.rises[: progress["rises"]]]))
             progress["snapshots"] = progress["heads"] = progress["rises"] = 0
             progress["finished"] = progress["storms"] = 0
-        return Snapshots(*(join(parts) if parts[1:] else parts[0] for parts in (windows, heads)))
+        return Snapshots(_joined(windows, NOTHING.windows), _joined(heads, NOTHING.heads))
+
+
+def _joined(parts: list[Rows], empty: Rows) -> Rows:
+    return join(parts) if parts[1:] else parts[0] if parts else empty
 
 
 def _flow_table(size: int) -> tuple[Slots, NDArray[np.float64]]:

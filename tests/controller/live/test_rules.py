@@ -50,18 +50,25 @@ def test_drop_and_meter_rules_work_and_expire_even_without_the_controller():
 
 
 def converse(folder, changes):
-    """Run a fresh core against the switch, until its rules are confirmed."""
-    network, framer = Network(NetworkSettings(), Recorder()), Framer()
+    """Run a fresh core against the switch, until all that it has to send is confirmed."""
+    network, framer = Network(NetworkSettings(forwarding="normal"), Recorder()), Framer()
     with socket.socket(socket.AF_UNIX) as wire:
+
+        def exchange_until(done):
+            while not done:
+                wire.sendall(network.flush(time.time()).get(1, b""))
+                network.receive(1, framer.feed(wire.recv(1 << 16)), time.time())
+
         wire.connect(str(folder / "s1.mgmt"))
         wire.sendall(message(0))
         network.connect(1, "test", time.time())
         network.apply(changes, time.time())
-        while not network.switches or any(
-            placement.state == "pending" for placement in network.placements().values()
-        ):
-            wire.sendall(network.flush(time.time()).get(1, b""))
-            network.receive(1, framer.feed(wire.recv(1 << 16)), time.time())
+        exchange_until(network.switches)
+        wire.sendall(network.flush(time.time())[1])
+        confirmed, channel = [], network.connections[1].channel
+        channel.barrier(lambda: confirmed.append(True))
+        wire.sendall(channel.drain())
+        exchange_until(confirmed)
     return network.context.listener
 
 
