@@ -10,9 +10,12 @@ from controller.network.openflow import messages
 from controller.network.openflow.messages import PROTOCOL, Message, ofp, parser
 from controller.network.switch.connected import Switch
 from controller.network.switch.pipeline import TO_NORMAL, Forwarding
-from controller.network.topology import HOLD_S, State, Topology
+from controller.network.topology import State, Topology
 
 ANNOUNCED_AT_ONCE, ANNOUNCE_GAP_S = 64, 0.02
+ROUNDS_S = (0.1, 1.0)
+"""After the tree has changed: when every switch has opened its ports, and when Open vSwitch has
+finished learning, from its cached flows' counters, where hosts were before."""
 
 
 class Prober:
@@ -22,6 +25,8 @@ class Prober:
         self.due_at = math.inf
         self._topology, self._hosts, self._switches = topology, hosts, switches
         self._context = context
+        self._rounds: list[float] = []  # when to announce every host
+        self._paced = False  # a round is under way
         self._used: set[int] = set()
 
     def send(self) -> set[int]:
@@ -41,7 +46,10 @@ class Prober:
             frame = probes.host_probe(mac, vlan, address)
             self._send(ingress.dpid, messages.packet_out((ingress.port,), frame))
         hosts.to_probe.clear()
-        if topology.tree_grew or hosts.to_announce or self._context.now >= self.due_at:
+        if topology.tree_grew:
+            topology.tree_grew, self._rounds = False, [self._context.now + s for s in ROUNDS_S]
+            self.due_at = self._rounds[0]
+        if self._context.now >= self.due_at or (hosts.to_announce and not self._paced):
             self._announce()
         return self._used
 
@@ -61,11 +69,8 @@ class Prober:
     def _announce(self) -> None:
         """Show `NORMAL` where hosts are. OpenFlow cannot make it forget where they were."""
         hosts, now = self._hosts, self._context.now
-        if self._topology.tree_grew:  # once every switch has had time to open its ports
-            self._topology.tree_grew, self.due_at = False, now + HOLD_S
-            hosts.to_announce = hosts.all()
-        if now < self.due_at < math.inf:
-            return
+        if self._rounds and now >= self._rounds[0] and not self._paced:
+            hosts.to_announce, self._rounds = hosts.all(), self._rounds[1:]
         for host in hosts.to_announce[-ANNOUNCED_AT_ONCE:]:
             known = hosts.get(host.vlan << 48 | host.mac)
             dpid, port = host.ingress
@@ -74,7 +79,8 @@ class Prober:
                 frame = probes.announcement(host.mac, host.vlan)
                 self._send(dpid, messages.packet_out(TO_NORMAL, frame, port))
         del hosts.to_announce[-ANNOUNCED_AT_ONCE:]
-        self.due_at = now + ANNOUNCE_GAP_S if hosts.to_announce else math.inf
+        self._paced = bool(hosts.to_announce)
+        self.due_at = now + ANNOUNCE_GAP_S if self._paced else min(self._rounds, default=math.inf)
 
     def _send(self, dpid: int, message: Message) -> None:
         if switch := self._switches.get(dpid):

@@ -1,4 +1,5 @@
 import socket
+import time
 
 import dpkt
 import numpy as np
@@ -73,11 +74,18 @@ def test_a_looped_mesh_loses_no_ping_to_a_cut_link_and_stops_a_flood_where_it_en
         assert not ping_all(lab)
         lab.net.configLinkStatus("s1", "s2", "down")
         wait_for(lambda: pings(lab["h1"], lab["h2"].ip, 1), "a way round")
+        time.sleep(1.5)  # for the second round of announcements
         assert not ping_all(lab)
         assert pings(lab["h1"], lab["h2"].ip6) == 5
         assert not lab.rules()
         syn_flood(lab["h3"], lab["h6"])
         assert len(blocked(lab, lab["h3"])) == len(lab.rules())
+        for neighbour in ("s2", "s4"):
+            lab.net.configLinkStatus("s3", neighbour, "down")
+        wait_for(lambda: pings(lab["h3"], lab["h6"].ip) == 5, "another way round", 5)
+        before = received(lab["h6"])
+        time.sleep(1)
+        assert received(lab["h6"]) - before < 100  # of a thousand SYNs
 
 
 @pytest.mark.parametrize("version", [4, pytest.param(6, marks=pytest.mark.long)])

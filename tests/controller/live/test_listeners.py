@@ -49,11 +49,11 @@ def test_stock_mininet_works_on_either_port_and_the_victim_of_a_flood_gets_no_ru
     (tmp_path / "flood.py").write_text(FLOOD)
     (tmp_path / "tame.py").write_text(TAME)
 
-    def mininet(controller, *commands):
+    def mininet(controller, topology, *commands):
         mn = Path(sys.executable).with_name("mn")
         options = (
             "--topo",
-            "single,6",
+            topology,
             "--switch",
             "ovs,datapath=user",
             "--custom",
@@ -67,12 +67,17 @@ def test_stock_mininet_works_on_either_port_and_the_victim_of_a_flood_gets_no_ru
             text=True,
             timeout=120,
         )
-        assert "0% dropped (30/30 received)" in done.stdout, done.stdout + manager.log
+        assert done.stdout.count(" 0% dropped") == commands.count("pingall"), (
+            done.stdout + manager.log
+        )
         return done.stdout
 
-    mininet("remote,port=6633", "pingall")
+    mininet(
+        "remote,port=6633", "torus,3,3", "pingall", "link s1x1 s1x2 down", "sh sleep 1.5", "pingall"
+    )
     output = mininet(
         "remote",
+        "single,6",
         "pingall",
         f"h1 {sys.executable} {tmp_path}/flood.py",
         "h3 ping -c 3 -i 0.2 h2",
