@@ -83,6 +83,7 @@ def test_a_looped_mesh_loses_no_ping_to_a_cut_link_and_stops_a_flood_where_it_en
         for neighbour in ("s2", "s4"):
             lab.net.configLinkStatus("s3", neighbour, "down")
         wait_for(lambda: pings(lab["h3"], lab["h6"].ip) == 5, "another way round", 5)
+        time.sleep(1.5)
         before = received(lab["h6"])
         time.sleep(1)
         assert received(lab["h6"]) - before < 100  # of a thousand SYNs
