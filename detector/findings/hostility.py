@@ -39,7 +39,7 @@ class Context(NamedTuple):
     progress: Progress
     rate: float
     packets: float  # in all the evidence
-    seconds: float  # that it spans
+    seconds: float  # since its first verdict; one old record must not vouch for many young ones
     window: Rows  # their sender's records in the last window, blamed or not
     forging: bool  # one host on a port of its own has many addresses
 

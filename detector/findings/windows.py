@@ -128,7 +128,7 @@ class WindowAssessor:
                 continue
             forging = evidence.is_forging(own) and progress is Progress.FAILING
             tried = suspicion.window_records.compress(_from(source, suspicion.window_records))
-            seconds = evidence.last_at - evidence.first_at
+            seconds = evidence.last_at - evidence.first_verdict_at
             context = Context(progress, rate, evidence.packets, seconds, tried, forging)
             mark = mark_of(own, context, least)
             if not (mark or is_theft):

@@ -184,6 +184,14 @@ def test_a_burst_of_queries_to_a_distant_server_is_given_a_round_trip():
     assert not Run(s).ruled
 
 
+def test_an_old_stray_segment_does_not_shorten_the_round_trip_of_later_ones():
+    s = scene()
+    s.tag, s.server_s = DOS, 0.1
+    s.send(s.flows(TCP, BOT, SERVER, 0), 40, ACK)
+    s.ask(s.flows(TCP, BOT, SERVER, times(3, 0.08, 1000)), 40, 40)
+    assert not Run(s).ruled
+
+
 def test_segments_that_their_target_resets_are_given_no_round_trip():
     s = scene()
     s.tag, flows = DOS, s.flows(TCP, BOT, SERVER, times(0, 1, 2000), dport=BROKER)
