@@ -188,7 +188,7 @@ def test_an_old_stray_segment_does_not_shorten_the_round_trip_of_later_ones():
     s = scene()
     s.tag, s.server_s = DOS, 0.1
     s.send(s.flows(TCP, BOT, SERVER, 0), 40, ACK)
-    s.ask(s.flows(TCP, BOT, SERVER, times(3, 0.08, 1000)), 40, 40)
+    s.ask(s.flows(TCP, BOT, SERVER, times(3, 0.09, 700)), 40, 40)
     assert not Run(s).ruled
 
 
