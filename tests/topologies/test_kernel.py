@@ -6,7 +6,7 @@ import pytest
 
 from topologies.lab.kernel import run_on_kernel
 
-pytestmark = [pytest.mark.lab, pytest.mark.long]
+pytestmark = [pytest.mark.lab, pytest.mark.long, pytest.mark.timeout(1300)]
 
 
 def test_floods_limits_restarts_and_transfers_on_the_kernel_datapath():

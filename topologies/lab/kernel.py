@@ -35,12 +35,15 @@ def run_on_kernel(command: Sequence[str], limit_s: float) -> int:
         boot = ["rootfstype=hostfs", "rw", f"init={init}", f"mem={MEMORY}", f"uml_dir={folder}"]
         boot += ["loglevel=0", "con=null", "con0=null,fd:1"]
         # The kernel signals its whole process group when it halts.
-        subprocess.run(
+        kernel = subprocess.Popen(
             ["timeout", str(limit_s), "unshare", "--net", str(shutil.which("linux.uml")), *boot],
             stdin=subprocess.DEVNULL,
             start_new_session=True,
-            check=False,
         )
+        try:
+            kernel.wait()
+        finally:
+            kernel.terminate()  # which `timeout` passes on, if we are interrupted
         if not status.exists():
             raise LabError(f"the kernel did not start, or the command took over {limit_s:g} s")
         return int(status.read_text())
