@@ -11,7 +11,7 @@ def cases(studies, *quick):
     return [pytest.param(n, marks=() if n in quick else pytest.mark.long) for n in studies]
 
 
-@pytest.mark.parametrize("name", cases(outages.STUDIES, "resolver", "stream"))
+@pytest.mark.parametrize("name", cases(outages.STUDIES, "stream"))
 def test_service_is_whole_soon_after_an_outage(name):
     print(outage := outages.STUDIES[name]())
     assert outage.whole_after_s < 3
